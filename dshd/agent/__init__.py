@@ -1,0 +1,1 @@
+"""The loop: inbox, driver, turn, step and scheduler."""

@@ -1,0 +1,1 @@
+"""Open asks, their answers, and grants."""

@@ -1,0 +1,1 @@
+"""Wiring, lifecycle and the HTTP API."""

@@ -1,0 +1,1 @@
+"""The store, the views derived from it, and its invariants."""

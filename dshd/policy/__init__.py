@@ -1,0 +1,1 @@
+"""Rule files, shell analysis and decisions."""

@@ -1,0 +1,35 @@
+"""What policy is asked about. Paths are the sandbox's own, and absolute."""
+
+from dataclasses import dataclass
+
+WORKSPACE = "/workspace"
+
+
+@dataclass(frozen=True, slots=True)
+class RunLine:
+    line: str
+    cwd: str = WORKSPACE
+
+
+@dataclass(frozen=True, slots=True)
+class ReadPath:
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class WritePath:
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Connect:
+    host: str
+    port: int
+
+
+@dataclass(frozen=True, slots=True)
+class UseTool:
+    name: str
+
+
+Action = RunLine | ReadPath | WritePath | Connect | UseTool

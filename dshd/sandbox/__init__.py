@@ -1,0 +1,1 @@
+"""The Docker engine, the channel, the worker and images."""

@@ -1,0 +1,50 @@
+"""What a tool is, and what it is given to work with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Literal, TypeVar
+
+import anyio
+from pydantic import BaseModel, ConfigDict
+
+from dshd.policy.actions import Action, UseTool
+from dshd.sandbox import Sandbox
+from dshd.wire.events.loop import ToolOutput
+
+
+class Arguments(BaseModel):
+    """A tool's parameters. Field descriptions are what the model reads about them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class CallContext:
+    call_id: str
+    sandbox: Callable[[], Awaitable[Sandbox]]  # waits until the container is ready
+    cwd: str  # in the sandbox, absolute
+    stop: anyio.Event  # once set, end soon and return what there is as `interrupted`
+    preview: Callable[[str], None]  # shows output so far to whoever watches; may drop it
+    # Set when a person runs the call themselves: it takes every byte of the output, in order.
+    relay: Callable[[Literal["stdout", "stderr"], bytes], Awaitable[None]] | None = None
+    takes_images: bool = False
+
+
+class Tool(ABC, Generic[A]):
+    """Something that the model may call. A `DshdError` from `run` becomes an error result."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    parallel_safe: ClassVar[bool] = False
+    arguments: type[A]
+
+    def actions(self, arguments: A, cwd: str) -> Sequence[Action]:
+        """What the call would do, for policy to judge."""
+        return [UseTool(self.name)]
+
+    @abstractmethod
+    async def run(self, arguments: A, context: CallContext) -> ToolOutput: ...

@@ -1,0 +1,1 @@
+"""Events, messages, chunks and API bodies: types only."""

@@ -1,0 +1,25 @@
+"""The root of every error that a person is meant to read."""
+
+
+class DshdError(Exception):
+    """A failure with a known cause, and what to do about it.
+
+    It reaches the user as one message with no traceback. Any other exception is a bug.
+    """
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(f"{cause} {cure}".rstrip())
+        self.cause = cause
+        self.cure = cure
+
+
+class UsageError(DshdError):
+    """The request itself is wrong."""
+
+
+class NotFound(DshdError):
+    """The request names something that does not exist."""
+
+
+class Conflict(DshdError):
+    """The request cannot be met in the present state."""

@@ -1,0 +1,156 @@
+"""Turns, steps, requests and tool calls."""
+
+from typing import Any, Literal
+
+from dshd.wire.base import Wire
+from dshd.wire.chunks import Chunk, FinishReason
+from dshd.wire.events.base import Payload
+from dshd.wire.events.session import Origin
+from dshd.wire.messages import Call, Image, Route, ToolSpec, Usage
+
+Outcome = Literal[
+    "ok",
+    "error",
+    "denied",
+    "rejected",
+    "timeout",
+    "interrupted",
+    "cancelled-before-dispatch",
+    "not-started",
+    "unknown",
+]
+EndKind = Literal["completed", "blocked", "aborted", "error", "max-tokens", "budget", "interrupted"]
+
+
+class InTurn(Payload):
+    turn: int
+
+
+class InStep(InTurn):
+    step: int
+
+
+class TurnStart(InTurn):
+    """The session woke. `loop` names the loop that runs this turn."""
+
+    type = "turn/start"
+    loop: str
+
+
+class StepStart(InStep):
+    """One model reply and its tool calls begin. Steps count from 1 in each turn."""
+
+    type = "step/start"
+
+
+class UserMessage(InStep):
+    """Text for the model, from a person or from dshd itself. It cites the input it came from."""
+
+    type = "user/message"
+    text: str
+    images: tuple[Image, ...] = ()
+    origin: Origin = "user"
+
+
+class RequestHeader(Payload):
+    """All of a request but its messages. It holds until the next one."""
+
+    type = "request/header"
+    route: Route
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+class RequestStart(InStep):
+    """One attempt is about to leave. `digest` is the SHA-256 of its body."""
+
+    type = "request/start"
+    attempt: int
+    digest: str
+
+
+class RequestError(InStep):
+    """An attempt failed. `retryIn` is the wait in seconds, if there will be another."""
+
+    type = "request/error"
+    attempt: int
+    kind: str
+    message: str
+    status: int | None = None
+    retry_in: float | None = None
+
+
+class AssistantChunk(InStep):
+    """A run of chunks, as they arrived."""
+
+    type = "assistant/chunk"
+    chunks: tuple[Chunk, ...]
+
+
+class AssistantMessage(InStep):
+    """A reply, citing its chunks. The calls of an `interrupted` one never run."""
+
+    type = "assistant/message"
+    text: str
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+    reasoning_field: str | None = None
+    echo: dict[str, Any] | None = None
+    finish: FinishReason | None = None
+    usage: Usage | None = None
+    interrupted: bool = False
+
+
+class ToolCall(InStep):
+    """A call, with its arguments as the model wrote them. It is on disk before it runs."""
+
+    type = "tool/call"
+    call_id: str
+    name: str
+    arguments: str
+
+
+class Display(Wire):
+    """What a person is shown of a result. The model never sees it."""
+
+    path: str | None = None
+    diff: str | None = None
+
+
+class ToolOutput(Wire):
+    """What came of a call. `content` is what the model reads."""
+
+    outcome: Outcome = "ok"
+    content: str
+    images: tuple[Image, ...] | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    memory_killed: bool | None = None
+    concluded: bool | None = None
+    display: Display | None = None
+
+
+class ToolResult(ToolOutput, InStep):
+    """The one result of the `tool/call` that it cites. Results keep the model's order."""
+
+    type = "tool/result"
+    call_id: str
+    duration_ms: int | None = None
+
+
+class StepEnd(InStep):
+    """The step is over."""
+
+    type = "step/end"
+
+
+class EndReason(Wire):
+    kind: EndKind
+    message: str | None = None
+
+
+class TurnEnd(InTurn):
+    """The turn is over, and its work has landed or is held."""
+
+    type = "turn/end"
+    reason: EndReason

@@ -1,0 +1,42 @@
+"""A session's beginning, and what people send to it."""
+
+from typing import Literal
+
+from dshd.wire.events.base import Payload
+from dshd.wire.messages import Image
+
+Lane = Literal["followup", "steer", "inject"]
+Origin = Literal["user", "dshd"]
+
+
+class SessionStart(Payload):
+    """Always event 0. `project` is the folder on the host, `subfolder` where commands start."""
+
+    type = "session/start"
+    project: str
+    subfolder: str = ""
+    parent: str | None = None
+
+
+class InboxQueued(Payload):
+    """Input was accepted. It is on disk before its sender hears so."""
+
+    type = "inbox/queued"
+    lane: Lane
+    text: str
+    images: tuple[Image, ...] = ()
+    origin: Origin = "user"
+
+
+class InboxClaimed(Payload):
+    """A turn took the input that this cites, in the same commit as the messages made of it."""
+
+    type = "inbox/claimed"
+    turn: int
+
+
+class InboxDropped(Payload):
+    """The input that this cites will not be delivered."""
+
+    type = "inbox/dropped"
+    why: str

@@ -1,0 +1,1 @@
+"""Files moving between the host and the sandbox."""

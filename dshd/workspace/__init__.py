@@ -1,0 +1,1 @@
+"""Snapshots, transfer, landing and undo."""
