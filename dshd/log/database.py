@@ -1,0 +1,140 @@
+"""The SQLite file: its schema and every statement. All of it blocks, and runs in threads."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dshd.wire.base import to_json
+from dshd.wire.errors import DshdError
+from dshd.wire.sessions import SessionInfo
+
+FORMAT = 1
+
+# `events` is the truth. `sessions` is an index of it, written in the same transactions.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    session TEXT NOT NULL,
+    seq     INTEGER NOT NULL,
+    type    TEXT NOT NULL,
+    json    TEXT NOT NULL,
+    UNIQUE (session, seq)
+);
+CREATE TABLE sessions (
+    id      TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    parent  TEXT,
+    updated INTEGER NOT NULL,
+    status  TEXT NOT NULL,
+    json    TEXT NOT NULL
+);
+CREATE INDEX sessions_by_project ON sessions (project, updated);
+CREATE INDEX sessions_by_time ON sessions (updated);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+Row = tuple[str, int, str, str]  # session, seq, type, json
+
+
+class LogFailure(DshdError):
+    """The log could not be read or written, so nothing that depends on it may happen."""
+
+
+class LogDamaged(LogFailure):
+    """The file is not a sound database."""
+
+
+class Database:
+    """One connection, for one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explained():
+            self._sql = sqlite3.connect(path, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self._sql.close()
+                raise
+
+    def _prepare(self) -> None:
+        (version,) = self._sql.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise LogFailure(
+                f"{self._path} has format {version}, and this dshd knows only up to {FORMAT}.",
+                "Upgrade dshd.",
+            )
+        if version == 0:
+            self._sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        self._sql.execute("PRAGMA journal_mode = WAL")
+        self._sql.execute("PRAGMA synchronous = FULL")
+        if version == 0:
+            self._sql.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._sql.close()
+
+    def commit(self, rows: Iterable[Row], sessions: Iterable[SessionInfo]) -> None:
+        index = [
+            (info.id, to_json(info.project), info.parent, info.updated, info.status, to_json(info))
+            for info in sessions
+        ]
+        with self._explained(), self._sql:
+            self._sql.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+            self._sql.executemany("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)", index)
+
+    def lines(self, session: str, start: int, size: int) -> list[str]:
+        """Events from `start` on, until they add up to `size` characters."""
+        found = []
+        query = "SELECT json FROM events WHERE session = ? AND seq >= ? ORDER BY seq"
+        with self._explained():
+            for (line,) in self._sql.execute(query, (session, start)):
+                found.append(line)
+                size -= len(line)
+                if size <= 0:
+                    break
+        return found
+
+    def history(self, session: str) -> tuple[list[str], int]:
+        """Every event but the chunks, and the number of events in all."""
+        query = """SELECT CASE type WHEN 'assistant/chunk' THEN NULL ELSE json END
+                   FROM events WHERE session = ? ORDER BY seq"""
+        with self._explained():
+            rows = self._sql.execute(query, (session,)).fetchall()
+        return [line for (line,) in rows if line], len(rows)
+
+    def sessions(self, project: str | None, limit: int) -> list[SessionInfo]:
+        """Newest first, without subtasks."""
+        if project is None:
+            return self._select("parent IS NULL", limit=limit)
+        return self._select("parent IS NULL AND project = ?", to_json(project), limit=limit)
+
+    def matching(self, prefix: str, limit: int) -> list[SessionInfo]:
+        return self._select("id >= ?1 AND id < ?1 || '~'", prefix, limit=limit)
+
+    def unfinished(self) -> list[SessionInfo]:
+        return self._select("status != 'idle'")
+
+    def _select(self, where: str, *values: str, limit: int = -1) -> list[SessionInfo]:
+        query = f"SELECT json FROM sessions WHERE {where} ORDER BY updated DESC LIMIT {limit:d}"
+        with self._explained():
+            rows = self._sql.execute(query, values).fetchall()
+        return [SessionInfo.model_validate(json.loads(line)) for (line,) in rows]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise LogFailure(
+                f"The log at {self._path} cannot be used: {error}.",
+                "Free some space on that disk, or check its permissions, then try again.",
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise LogDamaged(
+                f"The log at {self._path} is damaged: {error}.",
+                "Run `dshd daemon stop`; the next command saves what can be saved.",
+            ) from error

@@ -1,0 +1,93 @@
+"""The log's one writer. It groups whatever is pending, from any session, into one commit."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import anyio
+
+from dshd.log.database import Database, LogFailure, Row
+from dshd.wire.events import Event, Payload, parse_event
+from dshd.wire.sessions import SessionInfo
+
+T = TypeVar("T")
+
+_FLUSH_SECONDS = 0.03  # how long an event that no effect waits for may stay in memory
+_RETRY_SECONDS = 1.0
+_PAGE_CHARACTERS = 1 << 20
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.on_commit: Callable[[str], None] = lambda session: None
+        self._writer = Database(path)
+        self._reader = Database(path)
+        self._writing = anyio.Lock(fast_acquire=True)
+        # Threads of its own, so that slow engine calls in the shared pool never delay a commit.
+        self._write_thread = anyio.CapacityLimiter(1)
+        self._read_thread = anyio.CapacityLimiter(1)
+        self._rows: list[Row] = []
+        self._sessions: dict[str, SessionInfo] = {}
+        self._dirty = anyio.Event()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def add(self, session: str, event: Event[Payload]) -> None:
+        self._rows.append((session, event.seq, event.type, event.to_json()))
+        self._dirty.set()
+
+    def index(self, info: SessionInfo) -> None:
+        self._sessions[info.id] = info
+
+    async def sync(self) -> None:
+        """Commit all that is pending. What fails stays pending, so `seq` never has a gap."""
+        with anyio.CancelScope(shield=True):
+            async with self._writing:
+                if self._rows:
+                    await self._commit_pending()
+
+    async def _commit_pending(self) -> None:
+        rows, self._rows = self._rows, []
+        sessions, self._sessions = self._sessions, {}
+        try:
+            await anyio.to_thread.run_sync(
+                self._writer.commit, rows, sessions.values(), limiter=self._write_thread
+            )
+        except BaseException:
+            self._rows[:0] = rows
+            self._sessions = sessions | self._sessions
+            raise
+        for session in {row[0] for row in rows}:
+            self.on_commit(session)
+
+    async def keep_flushed(self) -> None:
+        """Commit events that nothing waits for, such as chunks, soon after they arrive."""
+        while True:
+            await self._dirty.wait()
+            await anyio.sleep(_FLUSH_SECONDS)
+            self._dirty = anyio.Event()
+            with suppress(LogFailure):  # whoever needs the log next is told
+                await self.sync()
+                continue
+            self._dirty.set()
+            await anyio.sleep(_RETRY_SECONDS)
+
+    async def read(self, query: Callable[[Database], T]) -> T:
+        """Run a query over what is committed."""
+        return await anyio.to_thread.run_sync(query, self._reader, limiter=self._read_thread)
+
+    async def pages(self, session: str, start: int = 0) -> AsyncIterator[list[str]]:
+        """A session's committed events as JSON lines, a bounded page at a time."""
+        while page := await self.page(session, start):
+            yield page
+            start += len(page)
+
+    async def page(self, session: str, start: int) -> list[str]:
+        return await self.read(lambda database: database.lines(session, start, _PAGE_CHARACTERS))
+
+    async def history(self, session: str) -> tuple[list[Event[Payload]], int]:
+        lines, length = await self.read(lambda database: database.history(session))
+        return await anyio.to_thread.run_sync(lambda: list(map(parse_event, lines))), length

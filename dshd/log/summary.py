@@ -1,0 +1,54 @@
+"""A session in one line."""
+
+from dshd.wire.events import Event, Payload
+from dshd.wire.events.loop import EndKind, ToolCall, TurnEnd, TurnStart
+from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
+from dshd.wire.events.session import InboxQueued, SessionStart
+from dshd.wire.sessions import SessionInfo
+
+_TITLE_LENGTH = 200
+
+
+class Summary:
+    CHANGED_BY = (SessionStart, InboxQueued, TurnStart, TurnEnd, ApprovalAsked, ApprovalDecided)
+
+    def __init__(self) -> None:
+        self.start = SessionStart(project="")
+        self.title = ""
+        self.created = self.updated = 0
+        self.turns = 0
+        self.running = False
+        self.open_asks = 0
+        self.reason: EndKind | None = None
+
+    def apply(self, event: Event[Payload]) -> None:
+        self.updated = event.time
+        match event.data:
+            case SessionStart() as start:
+                self.start, self.created = start, event.time
+            case InboxQueued(text=text) if not self.title:
+                self.title = text.strip()[:_TITLE_LENGTH]
+            case ToolCall(name=name, arguments=arguments) if not self.title:
+                self.title = f"{name} {arguments}"[:_TITLE_LENGTH]
+            case TurnStart(turn=turn):
+                self.turns, self.running = turn, True
+            case TurnEnd(reason=reason):
+                self.running, self.reason = False, reason.kind
+            case ApprovalAsked():
+                self.open_asks += 1
+            case ApprovalDecided():
+                self.open_asks -= 1
+
+    def describe(self, session: str) -> SessionInfo:
+        return SessionInfo(
+            id=session,
+            project=self.start.project,
+            subfolder=self.start.subfolder,
+            parent=self.start.parent,
+            title=self.title,
+            created=self.created,
+            updated=self.updated,
+            turns=self.turns,
+            status="waiting" if self.open_asks else "running" if self.running else "idle",
+            reason=self.reason,
+        )

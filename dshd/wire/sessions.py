@@ -1,0 +1,19 @@
+"""A session as listings show it."""
+
+from typing import Literal
+
+from dshd.wire.base import Wire
+from dshd.wire.events.loop import EndKind
+
+
+class SessionInfo(Wire):
+    id: str
+    project: str
+    subfolder: str
+    parent: str | None = None
+    title: str
+    created: int
+    updated: int
+    turns: int
+    status: Literal["idle", "running", "waiting"]  # `waiting` for an approval
+    reason: EndKind | None = None  # how the last turn ended
