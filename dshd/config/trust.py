@@ -1,0 +1,77 @@
+"""Which content of a project's own files the user has accepted.
+
+Each accepted file has a record of its own, so two writers never lose each other's work.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from dshd.config.paths import Home
+from dshd.config.toml import read_bytes
+from dshd.wire.errors import DshdError
+
+POLICY_FILE = ".dshd/policy.toml"
+CONFIG_FILE = ".dshd/config.toml"
+PROJECT_FILES = (POLICY_FILE, CONFIG_FILE)
+
+_VERSION = 1
+
+
+class ProjectFile(NamedTuple):
+    """Parse `content`, never the file again: only these bytes were judged."""
+
+    path: Path
+    content: bytes
+    trusted: bool
+
+
+def read_project_file(home: Home, root: Path, name: str) -> ProjectFile | None:
+    """One of `PROJECT_FILES` as it is now, or None if the project lacks it."""
+    path = root / name
+    content = read_bytes(path)
+    if content is None:
+        return None
+    place = _place(path)
+    return ProjectFile(
+        path, content, read_bytes(record_file(home, path)) == _record(place, content)
+    )
+
+
+def accept(home: Home, path: Path, content: bytes) -> None:
+    """Trust exactly `content` at `path`, instead of whatever was trusted there before."""
+    record = record_file(home, path)
+    try:
+        record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=record.parent) as scratch:
+            draft = Path(scratch, record.name)
+            draft.write_bytes(_record(_place(path), content))
+            draft.replace(record)
+    except OSError as error:
+        raise DshdError(
+            f"The trust in {path} cannot be saved ({error.strerror}).",
+            f"Make sure that you can write to {record.parent}.",
+        ) from error
+
+
+def revoke(home: Home, path: Path) -> None:
+    record_file(home, path).unlink(missing_ok=True)
+
+
+def record_file(home: Home, path: Path) -> Path:
+    """Where the trust in `path` is kept. Watch it to see `dshd trust` take effect."""
+    return home.state / "trust" / f"{hashlib.sha256(os.fsencode(_place(path))).hexdigest()}.json"
+
+
+def _place(path: Path) -> Path:
+    """Only the root is resolved: a link to another project's file does not borrow its trust."""
+    return path.parent.parent.resolve() / path.parent.name / path.name
+
+
+def _record(place: Path, content: bytes) -> bytes:
+    """Compared whole, so a damaged record or one of another version trusts nothing."""
+    digest = hashlib.sha256(content).hexdigest()
+    return json.dumps({"version": _VERSION, "path": str(place), "sha256": digest}).encode()
