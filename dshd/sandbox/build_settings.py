@@ -1,0 +1,97 @@
+"""What an image build borrows from the host: package indexes, proxies and the CA bundle.
+
+They reach the builder as files, which are deleted before its file system is committed.
+"""
+
+import configparser
+import io
+import re
+import shlex
+import ssl
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from dshd.wire.errors import DshdError
+
+FOLDER = "/.dshd-build"
+
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy")
+_PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host", "proxy", "cert")
+
+
+def archive(recipe: str, env: Mapping[str, str]) -> bytes:
+    """A tar file whose `FOLDER/run` runs the recipe with the settings, then deletes them."""
+    pip = _pip_options(env)
+    files = {"recipe": recipe.encode()}
+    bundle = _ca_bundle(pip.pop("cert", None), env)
+    variables = _variables(pip, env)
+    if bundle:
+        files["ca.pem"] = bundle.read_bytes()
+        files["apt.conf"] = f'Acquire::https::CAInfo "{FOLDER}/ca.pem";\n'.encode()
+        variables["APT_CONFIG"] = f"{FOLDER}/apt.conf"
+        for name in ("PIP_CERT", "SSL_CERT_FILE", "CURL_CA_BUNDLE"):
+            variables[name] = f"{FOLDER}/ca.pem"
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    files["run"] = f"{exports}sh -eu {FOLDER}/recipe 2>&1 && rm -r {FOLDER}\n".encode()
+
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(f"{FOLDER[1:]}/{name}")
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
+
+
+def without_passwords(line: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://****@", line)
+
+
+def _variables(pip: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    variables = {name: env.get(name) or env.get(name.upper(), "") for name in _PROXIES}
+    for option, value in pip.items():
+        words = value.split()
+        if option.endswith("-url"):  # the host's folders do not exist in the builder
+            words = [url for url in words if url.startswith(("http://", "https://"))]
+        variables[_pip_variable(option)] = " ".join(words)
+    return {name: value for name, value in variables.items() if value}
+
+
+def _pip_variable(option: str) -> str:
+    return "PIP_" + option.upper().replace("-", "_")
+
+
+def _pip_options(env: Mapping[str, str]) -> dict[str, str]:
+    """Read where pip reads, in its order. pip itself may not be installed."""
+    home = Path(env.get("HOME") or Path.home())
+    shared = env.get("XDG_CONFIG_DIRS") or "/etc/xdg"
+    paths = [
+        *(Path(folder, "pip/pip.conf") for folder in shared.split(":")),
+        Path("/etc/pip.conf"),
+        home / ".pip/pip.conf",
+        home / "Library/Application Support/pip/pip.conf",
+        Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pip/pip.conf"),
+        env.get("PIP_CONFIG_FILE", ""),
+    ]
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(paths, encoding="utf-8-sig")
+    except (configparser.Error, UnicodeError) as error:
+        raise DshdError(
+            f"pip's configuration cannot be read: {without_passwords(str(error))}",
+            "Mend it, so that `pip config list` works.",
+        ) from error
+    found = {
+        option.replace("_", "-"): value
+        for section in ("global", "install")
+        if parser.has_section(section)
+        for option, value in parser.items(section)
+    }
+    return {name: env.get(_pip_variable(name)) or found.get(name, "") for name in _PIP_OPTIONS}
+
+
+def _ca_bundle(pip_cert: str | None, env: Mapping[str, str]) -> Path | None:
+    named = [pip_cert, env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_FILE")]
+    paths = (Path(name) for name in [*named, ssl.get_default_verify_paths().cafile] if name)
+    return next((path for path in paths if path.is_file()), None)

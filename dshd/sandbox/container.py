@@ -1,0 +1,101 @@
+"""How a sandbox's container is locked down, and how the worker gets into it."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dshd.config.limits import Limits
+from dshd.sandbox.attachment import Attachment
+from dshd.sandbox.engine import Engine
+from dshd.sandbox.images import USER
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+_LIMITS_LABEL = "dshd.limits"
+_CPU_PERIOD = 100_000
+
+# The system's Python, which commands cannot change. The worker's code comes on standard input, so
+# it is in no file either, and an old container runs today's worker.
+_ENTRYPOINT = [
+    *("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c"),
+    "import sys; i = sys.stdin.buffer; exec(i.read(int(i.readline())))",
+]
+_WORKER_MODULES = (  # each after those that it imports
+    *("frames", "excerpt", "loop", "link", "cgroup", "processes"),
+    *("capture", "command", "streams", "running", "files", "main"),
+)
+_LOADER = """
+sys.modules["worker"] = type(sys)("worker")
+for name, source in SOURCES.items():
+    module = sys.modules["worker." + name] = type(sys)("worker." + name)
+    module.__package__ = "worker"
+    exec(compile(source, name + ".py", "exec"), vars(module))
+module.main()
+"""
+
+
+@cache
+def worker_program() -> bytes:
+    folder = Path(__file__).with_name("worker")
+    sources = {name: (folder / f"{name}.py").read_bytes() for name in _WORKER_MODULES}
+    program = f"SOURCES = {sources!r}{_LOADER}".encode()
+    return b"%d\n%s" % (len(program), program)
+
+
+async def create(engine: Engine, image: str, limits: Limits, labels: Mapping[str, str]) -> str:
+    config = {
+        "Image": image,
+        "Entrypoint": _ENTRYPOINT,
+        "Cmd": [json.dumps({"disk": limits.disk})],
+        "User": USER,
+        "WorkingDir": "/",
+        "Hostname": "sandbox",
+        "Labels": {**labels, **engine.labels, _LIMITS_LABEL: limits.model_dump_json()},
+        "OpenStdin": True,
+        "StdinOnce": True,  # when the daemon dies, the worker sees its input end
+        "StopSignal": "SIGKILL",
+        "Healthcheck": {"Test": ["NONE"]},
+        "HostConfig": {
+            "NetworkMode": "none",
+            "ExtraHosts": ["sandbox:127.0.0.1"],
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges"],
+            "LogConfig": {"Type": "none"},
+            "Memory": limits.memory,
+            "MemorySwap": limits.memory,
+            "ShmSize": limits.memory // 4,
+            "CpuPeriod": _CPU_PERIOD,
+            "CpuQuota": round(limits.cpus * _CPU_PERIOD),
+            "PidsLimit": limits.processes,
+            "Ulimits": [
+                {"Name": "fsize", "Soft": limits.disk, "Hard": limits.disk},
+                {"Name": "core", "Soft": 0, "Hard": 0},
+            ],
+        },
+    }
+    return str((await engine.call(lambda api: api.create_container_from_config(config)))["Id"])
+
+
+async def limits_of(engine: Engine, container_id: str) -> Limits:
+    details = await engine.call(lambda api: api.inspect_container(container_id))
+    return Limits.model_validate_json(details["Config"]["Labels"][_LIMITS_LABEL])
+
+
+async def start(engine: Engine, container_id: str) -> Attachment:
+    def attach_and_start(api: "APIClient") -> Any:
+        # In this order, or the SDK may lose the first output.
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        handle: Any = api.attach_socket(container_id, streams)
+        try:
+            api.start(container_id)
+        except BaseException:
+            handle._response.close()
+            raise
+        return handle
+
+    handle = await engine.call(attach_and_start)
+    # The SDK gives a TLS socket as it is, and any other inside a file object.
+    return Attachment(getattr(handle, "_sock", handle), release=handle._response.close)

@@ -1,0 +1,103 @@
+"""The Docker engine. Its SDK blocks and is slow to import, so all use of it is in threads."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from dshd.config.paths import Home
+from dshd.sandbox.errors import ContainerGone, EngineError
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+T = TypeVar("T")
+
+HOME_LABEL = "dshd.home"
+
+
+class Engine:
+    """The engine that `env` names, as the `docker` command reads it. Connects on first use."""
+
+    def __init__(self, env: Mapping[str, str], home: Home) -> None:
+        self.labels = {"dshd": "", HOME_LABEL: str(home.state)}
+        # The SDK takes an empty mapping to mean the daemon's own environment.
+        self._env = {"DOCKER_HOST": ""} | {k: v for k, v in env.items() if k.startswith("DOCKER_")}
+        self._client: APIClient | None = None
+        self._connecting = threading.Lock()
+
+    async def call(self, request: "Callable[[APIClient], T]", *, abandon: bool = False) -> T:
+        """Make blocking SDK calls. Cancellation waits for them, unless they may be abandoned."""
+        return await anyio.to_thread.run_sync(self._call, request, abandon_on_cancel=abandon)
+
+    def _call(self, request: "Callable[[APIClient], T]") -> T:
+        from docker.errors import APIError, DockerException, NotFound
+        from urllib3.exceptions import HTTPError
+
+        try:
+            return request(self._connect())
+        except APIError as error:
+            if isinstance(error, NotFound) and "no such container" in str(error).lower():
+                raise ContainerGone("The sandbox's container has been removed.") from error
+            raise EngineError(
+                f"The Docker engine refused a request: {str(error.explanation).rstrip('.')}.",
+                "Check the engine with `docker info`, and that its disk has room.",
+            ) from error
+        except (DockerException, HTTPError, OSError) as error:
+            raise self._unreachable(error) from error
+
+    def _connect(self) -> "APIClient":
+        import docker
+        from docker.context import ContextAPI
+
+        with self._connecting:
+            if self._client is None:
+                host = self._env["DOCKER_HOST"]
+                if not host:
+                    name = self._env.get("DOCKER_CONTEXT") or None
+                    if (context := ContextAPI.get_context(name)) is None:
+                        raise EngineError(
+                            "The chosen Docker context does not exist.",
+                            "Pick one from `docker context ls`.",
+                        )
+                    host = context.Host or ""
+                if host.startswith("ssh:"):
+                    raise EngineError(
+                        "dshd cannot reach a Docker engine over ssh://.",
+                        "Forward its socket with `ssh -L`, and point DOCKER_HOST at this end.",
+                    )
+                self._client = docker.from_env(environment=self._env).api
+            return self._client
+
+    def _unreachable(self, error: Exception) -> EngineError:
+        where = f" at {host}" if (host := self._env["DOCKER_HOST"]) else ""
+        if "Permission denied" in str(error):
+            return EngineError(
+                f"You may not use the Docker engine{where}.",
+                "Join the `docker` group, or use rootless Docker.",
+            )
+        root: BaseException = error
+        while cause := root.__cause__ or root.__context__:
+            root = cause
+        return EngineError(
+            f"No Docker engine answers{where} ({root}), and dshd runs nothing outside a sandbox.",
+            "Install and start Docker, or set DOCKER_HOST to an engine that runs.",
+        )
+
+    async def halt(self, container_id: str) -> None:
+        """Make sure that a container is not running. Cannot be cancelled."""
+        with anyio.CancelScope(shield=True), suppress(ContainerGone):
+            await self.call(lambda api: api.stop(container_id, timeout=0))
+
+    async def remove(self, container_id: str) -> None:
+        """Delete a container, running or not, if it exists. Cannot be cancelled."""
+        with anyio.CancelScope(shield=True), suppress(ContainerGone):
+            await self.call(lambda api: api.remove_container(container_id, v=True, force=True))
+
+    def close(self) -> None:
+        """Drop the idle connections."""
+        if self._client is not None:
+            self._client.close()

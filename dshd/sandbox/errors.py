@@ -1,0 +1,26 @@
+"""How the engine and a sandbox fail. A command that fails is a result, not an error."""
+
+from dshd.wire.errors import DshdError
+
+
+class EngineError(DshdError):
+    """The Docker engine does not answer, or has refused a request."""
+
+
+class ContainerGone(DshdError):
+    """The container has been removed, and its files with it."""
+
+
+class SandboxLost(DshdError):
+    """The container has stopped. What was running in it may or may not have had its effect."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The sandbox was lost: {reason}.")
+
+
+class Refused(DshdError):
+    """One call could not be carried out, and the sandbox is well. `code` is like "ENOENT"."""
+
+    def __init__(self, cause: str, code: str) -> None:
+        super().__init__(cause)
+        self.code = code
