@@ -1,1 +1,147 @@
-"""Files moving between the host and the sandbox."""
+"""Files moving between the host and the sandbox.
+
+A tree is the id of a snapshot in the project's store. A session has two: `work`, the files as the
+agent has them, and `base`, the same without the changes that have yet to land.
+"""
+
+from typing import Literal
+
+from dshd.wire.base import Wire
+from dshd.wire.events.base import Payload
+
+Status = Literal["added", "modified", "deleted"]
+Omission = Literal["ignored", "litter", "secret", "denied", "too-large", "unreadable", "set-aside"]
+
+LISTED = 200  # a list that only informs stops here, and a count beside it has the total
+
+
+class Changed(Wire):
+    path: str
+    status: Status
+
+
+class LeftOut(Wire):
+    """Files that did not cross, for one reason. A folder's path ends with a slash."""
+
+    why: Omission
+    paths: tuple[str, ...]
+    count: int
+
+
+class Clash(Wire):
+    """Held work met an edit on the host.
+
+    If `marked`, the file now has both versions between conflict markers. Otherwise the host's
+    version stands, and the agent's, if it had one, is at `setAside`.
+    """
+
+    path: str
+    marked: bool = False
+    set_aside: str | None = None
+
+
+class BroughtIn(Payload):
+    """The host's files became the `base`, and were merged with held work to give `work`."""
+
+    type = "workspace/in"
+    turn: int
+    base: str
+    work: str
+    changed: tuple[Changed, ...] = ()  # on the host, since the session last looked
+    changed_count: int = 0
+    clashes: tuple[Clash, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()  # said in a session's first turn, and when a file drops out
+
+
+class Forked(Payload):
+    """The session starts from another's files, and owns none of its container or landings."""
+
+    type = "workspace/forked"
+    base: str
+    work: str
+    baseline: str
+    clashes: tuple[Clash, ...] = ()
+
+
+class Loaded(Payload):
+    """The session's container holds `tree`."""
+
+    type = "workspace/loaded"
+    container: str
+    tree: str
+
+
+class Opened(Payload):
+    """Tools may change the container's files from now until a `final` snapshot."""
+
+    type = "workspace/opened"
+
+
+class Snapshot(Payload):
+    """The container's files became the session's `work`."""
+
+    type = "workspace/snapshot"
+    tree: str
+    final: bool
+    left_out: tuple[LeftOut, ...] = ()
+
+
+class Lost(Payload):
+    """The container is gone. If `unsaved`, it may have held changes that no snapshot has."""
+
+    type = "workspace/lost"
+    container: str
+    unsaved: bool
+
+
+class LandingStarted(Payload):
+    """The host's files are about to go from `before` to `after`."""
+
+    type = "workspace/landing"
+    before: str
+    after: str
+
+
+class Landed(Payload):
+    """The landing that this cites is complete. `before` and `after` are enough to undo it."""
+
+    type = "workspace/landed"
+    before: str
+    after: str
+    base: str
+    changes: tuple[Changed, ...]
+    count: int
+    modes: dict[str, int] = {}  # of what was removed, where git's two modes do not say it
+
+
+class Undone(Payload):
+    """The `workspace/landed` whose `seq` is `landing` was reversed."""
+
+    type = "workspace/undone"
+    landing: int
+    changes: tuple[Changed, ...]
+    count: int
+
+
+class Reverted(Payload):
+    """The landing that this cites could not finish, and what it had written was put back."""
+
+    type = "workspace/reverted"
+    why: str
+
+
+class Held(Payload):
+    """These paths stay in the session. `why` is a sentence for the user."""
+
+    type = "workspace/held"
+    paths: tuple[str, ...]
+    count: int
+    why: str
+
+
+class Branched(Payload):
+    """The session's work became a commit on a new branch of the user's repository."""
+
+    type = "workspace/branched"
+    branch: str
+    commit: str

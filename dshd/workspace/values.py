@@ -1,0 +1,81 @@
+"""What the workspace takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshd.wire.events.workspace import Changed, LeftOut, Status
+
+
+@dataclass(frozen=True)
+class Location:
+    root: Path
+    subfolder: str  # where commands start, relative to the root; "" for the root itself
+
+
+@dataclass(frozen=True)
+class Limits:
+    files: int = 500_000
+    total_bytes: int = 5 * 10**9
+    file_bytes: int = 100 * 10**6  # a larger file is left out, unless `include` names it
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which of the project's files the sandbox gets."""
+
+    hidden: Callable[[str], bool] | None = None  # None, which is faster, if no rule denies reading
+    include: tuple[str, ...] = ()  # gitignore patterns for files that would be left out
+    limits: Limits = Limits()
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    status: Status
+    escapes: bool = False  # a symlink that leaves the project
+    bare_repository: bool = False  # part of a folder that git would take for a repository
+
+
+@dataclass(frozen=True)
+class Pending:
+    changes: tuple[Change, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()  # new files that never land
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(change.path for change in self.changes)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Some of a session's changes, merged with the host. With `conflicts` it cannot land."""
+
+    base: str
+    chosen: str  # the base with those changes
+    host: str
+    merged: str
+    conflicts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Landing:
+    """What was written to the host. With `conflicts`, nothing was."""
+
+    changes: tuple[Changed, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    host_changed: bool = False  # since the candidate was made
+
+
+@dataclass(frozen=True)
+class FileStat:
+    path: str
+    status: Status
+    added: int | None  # lines; None for a binary file
+    removed: int | None
+
+
+@dataclass(frozen=True)
+class Diff:
+    files: tuple[FileStat, ...] = ()
+    patch: bytes = b""  # `git apply` takes it at the project's root
