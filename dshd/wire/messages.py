@@ -24,6 +24,7 @@ class Route(Wire):
     context_window: int
     max_output_tokens: int | None = None
     takes_images: bool = False
+    silence_timeout: float = 300  # seconds
     options: dict[str, Any] = {}  # further top-level fields of the request body
     price: Price | None = None
 

@@ -1,0 +1,286 @@
+"""Which model a session talks to, and how to get its key."""
+
+import re
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic_core import to_jsonable_python
+
+from dshd.wire.errors import DshdError
+from dshd.wire.messages import Price, Route
+
+DEFAULT_CONTEXT_WINDOW = 128_000
+KEY_COMMAND_TIMEOUT = 120  # seconds; a password manager may wait for a person
+
+
+class NoModel(DshdError):
+    """Nothing says which model to use."""
+
+
+class NoKey(DshdError):
+    """The model needs a key, and none can be had."""
+
+
+class Profile(BaseModel):
+    """A `[profiles.NAME]` table. One with a built-in's name changes only what it sets."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True
+    )
+
+    dialect: str = "chat"
+    base_url: Annotated[str | None, Field(repr=False)] = None  # may hold a password
+    model: str | None = None
+    api_key_env: str | None = None
+    api_key_command: Annotated[str | None, Field(repr=False)] = None
+    context_window: PositiveInt = DEFAULT_CONTEXT_WINDOW
+    max_output_tokens: PositiveInt | None = None
+    takes_images: bool = False
+    silence_timeout: PositiveFloat | None = None
+    options: dict[str, Any] = {}
+    price: Price | None = None
+
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "deepseek": {
+        "base_url": "https://api.deepseek.com",
+        "api_key_env": "DEEPSEEK_API_KEY",
+        "model": "deepseek-flash",
+        "context_window": 1_000_000,
+    },
+    "openai": {
+        "dialect": "responses",
+        "base_url": "https://api.openai.com/v1",
+        "api_key_env": "OPENAI_API_KEY",
+        "context_window": 256_000,
+        "takes_images": True,
+    },
+    "anthropic": {
+        "dialect": "messages",
+        "base_url": "https://api.anthropic.com/v1",
+        "api_key_env": "ANTHROPIC_API_KEY",
+        "context_window": 200_000,
+        "takes_images": True,
+        "options": {"thinking": {"type": "adaptive"}, "cache_control": {"type": "ephemeral"}},
+    },
+    "openrouter": {"base_url": "https://openrouter.ai/api/v1", "api_key_env": "OPENROUTER_API_KEY"},
+    "ollama": {"base_url": "http://127.0.0.1:11434/v1", "context_window": 32_768},
+    "llama.cpp": {
+        "base_url": "http://127.0.0.1:8080/v1",
+        "model": "default",
+        "context_window": 32_768,
+    },
+}
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Access:
+    """What a request needs and the log must never hold. It is good for `base_url` alone."""
+
+    base_url: str
+    key: str | None = None
+    login: tuple[str, str] | None = None  # the user and password that were in the URL
+    env: Mapping[str, str] = field(default_factory=dict)  # for proxy and CA settings
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A resolved choice of model."""
+
+    route: Route
+    _profile: Profile = field(repr=False)
+    _env: Mapping[str, str] = field(repr=False)
+
+    async def access(self) -> Access:
+        """Finds the key, or raises `NoKey`. It may run a command, so call it once a turn."""
+        url = _parse_url(self._profile.base_url or "")
+        login = None
+        if url.username or url.password:
+            login = unquote(url.username or ""), unquote(url.password or "")
+        key = await self._key()
+        if key and not re.fullmatch(r"[!-~]+", key):
+            raise NoKey(
+                "The API key holds a space or a character that no key has.",
+                "Copy the key again, with nothing around it.",
+            )
+        return Access(self.route.base_url, key, login, self._env)
+
+    async def _key(self) -> str | None:
+        variable, command = self._profile.api_key_env, self._profile.api_key_command
+        if key := _setting(self._env, "DSHD_API_KEY") or _setting(self._env, variable or ""):
+            return key
+        if command:
+            return await _run_key_command(command, self._env)
+        if variable:
+            # A key pasted into api_key_env by mistake must not be repeated.
+            name = variable if re.fullmatch(r"[A-Z][A-Z0-9_]*", variable) else "DSHD_API_KEY"
+            raise NoKey(
+                f"There is no API key for {self.route.provider}.",
+                f"Set {name}, or name an api_key_command in the profile.",
+            )
+        return None
+
+
+def resolve_model(
+    model: str | None, profiles: Mapping[str, Profile], flag: str | None, env: Mapping[str, str]
+) -> Model:
+    """Chooses the model from the config's `model` and `profiles`, `--model` and a client's `env`.
+
+    Raises `NoModel` if they name none, and `DshdError` for a setting that makes no sense.
+    """
+    url = _setting(env, "DSHD_BASE_URL")
+    provider, name = _choose(model, flag or _setting(env, "DSHD_MODEL"), profiles, url)
+    if provider:
+        profile = _profile(provider, profiles)
+    elif url:
+        provider, profile = _profile_at(url, profiles)
+    elif _setting(env, "DEEPSEEK_API_KEY"):
+        provider, profile = "deepseek", _profile("deepseek", profiles)
+    else:
+        raise NoModel(
+            f"Nothing says which provider serves {name!r}." if name else "No model is configured.",
+            "Set DEEPSEEK_API_KEY; or set DSHD_BASE_URL and DSHD_MODEL; or pass --model "
+            f"PROFILE:MODEL, where PROFILE is one of {', '.join({**BUILT_IN, **profiles})}.",
+        )
+    if url:
+        profile = _moved(profile, url)
+    if not profile.base_url:
+        raise NoModel(f"The profile {provider} has no base_url.", "Add one, or set DSHD_BASE_URL.")
+    if not (name := name or profile.model):
+        raise NoModel(
+            f"No model is named for {'DSHD_BASE_URL' if url else provider}.",
+            "Set DSHD_MODEL." if url else f"Name one, as in --model {provider}:MODEL.",
+        )
+    return Model(_route(provider, profile, name, env), profile, env)
+
+
+def _choose(
+    configured: str | None, asked: str | None, profiles: Mapping[str, Profile], url: str | None
+) -> tuple[str | None, str | None]:
+    """The profile and the model's name, each None if nothing gives it."""
+
+    def split(choice: str) -> tuple[str | None, str | None]:
+        head, _, rest = choice.partition(":")
+        return (head, rest or None) if head in profiles or head in BUILT_IN else (None, choice)
+
+    provider, name = split(configured) if configured else (None, None)
+    if not asked:
+        return provider, name
+    is_alias = url and asked in BUILT_IN and asked not in profiles  # as gateways name models
+    if not is_alias and split(asked)[0]:
+        return split(asked)
+    if provider and url and not _serves(_profile(provider, profiles), url):
+        provider = None  # another model on another server: the profile says nothing of it
+    return provider, asked
+
+
+def _profile(name: str, profiles: Mapping[str, Profile]) -> Profile:
+    if name not in BUILT_IN:
+        return profiles[name]
+    profile = Profile(**BUILT_IN[name])
+    if (own := profiles.get(name)) is None:
+        return profile
+    if own.base_url:
+        profile = _moved(profile, own.base_url)
+    changes = {key: getattr(own, key) for key in own.model_fields_set}
+    return profile.model_copy(update=changes | {"options": profile.options | own.options})
+
+
+def _profile_at(url: str, profiles: Mapping[str, Profile]) -> tuple[str, Profile]:
+    """A bare URL speaks chat completions. A hosted provider's URL also gets its key and limits."""
+    for name, built_in in BUILT_IN.items():
+        if "api_key_env" in built_in and _origin(built_in["base_url"]) == _origin(url):
+            profile = _profile(name, profiles)
+            if profile.dialect != "chat":
+                profile = profile.model_copy(update={"dialect": "chat", "options": {}})
+            return name, profile
+    return "custom", Profile()
+
+
+def _serves(profile: Profile, url: str) -> bool:
+    return not profile.base_url or _origin(profile.base_url) == _origin(url)
+
+
+def _moved(profile: Profile, url: str) -> Profile:
+    """The profile at another URL. Its key does not follow it to another server."""
+    dropped = () if _serves(profile, url) else ("api_key_env", "api_key_command", "price")
+    return profile.model_copy(update={"base_url": url, **dict.fromkeys(dropped)})
+
+
+def _route(provider: str, profile: Profile, name: str, env: Mapping[str, str]) -> Route:
+    url = _parse_url(profile.base_url or "")
+    window = _setting(env, "DSHD_CONTEXT_WINDOW") or str(profile.context_window)
+    if not re.fullmatch(r"[1-9][0-9]{0,11}", window):
+        raise DshdError(
+            f"DSHD_CONTEXT_WINDOW is {window!r}, which is not a number of tokens.",
+            "Set it to a whole number, such as 128000.",
+        )
+    # A model on this machine may read a long prompt for many minutes without a word.
+    usual_timeout = 900 if is_loopback(url.hostname or "") else 300
+    return Route(
+        provider=provider,
+        dialect=_setting(env, "DSHD_DIALECT") or profile.dialect,
+        base_url=url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/"),
+        model=name,
+        context_window=int(window),
+        max_output_tokens=profile.max_output_tokens,
+        takes_images=profile.takes_images,
+        silence_timeout=profile.silence_timeout or usual_timeout,
+        options=to_jsonable_python(profile.options),  # TOML has dates, and JSON has none
+        price=profile.price,
+    )
+
+
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", host))
+
+
+def _setting(env: Mapping[str, str], name: str) -> str | None:
+    return env.get(name, "").strip() or None
+
+
+def _parse_url(text: str) -> SplitResult:
+    """Errors never quote the URL, which may hold a password."""
+    with suppress(ValueError):
+        url = urlsplit(text)
+        if url.query or url.fragment:
+            raise DshdError(
+                "The model's base URL has a ? or # in it.",
+                "End the URL with its path, and give any key in DSHD_API_KEY.",
+            )
+        is_http = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        if is_http and "@" not in url.path and text.isprintable() and " " not in text:
+            return url
+    raise DshdError(
+        "The model's base URL is not an http:// or https:// address.",
+        "Write DSHD_BASE_URL or the profile's base_url like http://127.0.0.1:8080/v1.",
+    )
+
+
+def _origin(text: str) -> tuple[str, str | None, int]:
+    url = _parse_url(text)
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+
+
+async def _run_key_command(command: str, env: Mapping[str, str]) -> str:
+    """Errors quote neither the command nor its output, as either may hold the key."""
+    import anyio
+
+    problem = f"did not end within {KEY_COMMAND_TIMEOUT} seconds"
+    with anyio.move_on_after(KEY_COMMAND_TIMEOUT):
+        done = await anyio.run_process(
+            command, stdin=subprocess.DEVNULL, env=env, cwd="/", check=False
+        )
+        lines = done.stdout.decode("utf-8-sig", "replace").strip().splitlines()
+        if lines and not done.returncode:
+            return lines[0].strip()  # password stores put notes on later lines
+        problem = f"exited with code {done.returncode}" if done.returncode else "printed nothing"
+    raise NoKey(
+        f"The profile's api_key_command {problem}.",
+        "Run it in a terminal to see why. It must print the key without asking for input.",
+    )

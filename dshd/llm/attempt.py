@@ -1,0 +1,156 @@
+"""Sends one request and reads its reply. Every failure leaves as a `ModelError`."""
+
+import re
+import ssl
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+
+import anyio
+import httpx
+
+from dshd.llm.errors import ModelError
+from dshd.llm.reader import ReplyReader
+from dshd.llm.refusals import http_error
+from dshd.llm.request import Request
+from dshd.wire.chunks import Chunk
+
+KEEP_ALIVE_PATIENCE = 3  # times the silence timeout; DeepSeek queues for up to ten minutes
+_LINGER = 0.2  # seconds to wait for the body's end, without which a connection is not reused
+_MAX_ERROR_BYTES = 1 << 16
+_MAX_CAUSE = 600
+
+_NETWORK_ERRORS = (httpx.RequestError, OSError)  # httpx lets some TLS errors through
+
+
+class Attempt:
+    def __init__(self, request: Request, secrets: list[str], is_proxied: bool) -> None:
+        self._route = request.route
+        self._reader = ReplyReader(request.dialect)
+        self._secrets = secrets
+        self._where = self._route.base_url + (" through the proxy" if is_proxied else "")
+
+    async def batches(
+        self, transport: httpx.AsyncBaseTransport, outgoing: httpx.Request
+    ) -> AsyncGenerator[list[Chunk], None]:
+        response = None
+        try:
+            response = await transport.handle_async_request(outgoing)
+            body = response.aiter_bytes()
+            if response.status_code != 200:
+                raise await self._refusal(response, body)
+            while (batch := await self._next_batch(body)) is not None:
+                yield batch
+            last = self._reader.finish()
+            with anyio.move_on_after(_LINGER), suppress(*_NETWORK_ERRORS):
+                async for _ in body:
+                    pass
+            yield last
+        except _NETWORK_ERRORS as error:
+            raise self._presentable(self._network_error(error)) from None
+        except ModelError as error:
+            raise self._presentable(error) from None  # the original may quote the key
+        finally:
+            if response and not response.is_closed:
+                with anyio.CancelScope(shield=True):
+                    await response.aclose()
+
+    async def _next_batch(self, body: AsyncIterator[bytes]) -> list[Chunk] | None:
+        reader, patience = self._reader, self._route.silence_timeout * KEEP_ALIVE_PATIENCE
+        last_event = time.monotonic()
+        while not reader.is_over:
+            try:
+                data = await anext(body)
+            except (StopAsyncIteration, httpx.RemoteProtocolError, httpx.ReadError):
+                break  # the reader knows whether the reply was whole
+            events = reader.events
+            if batch := reader.feed(data):
+                return batch
+            if reader.events != events:
+                last_event = time.monotonic()
+            elif time.monotonic() - last_event > patience:
+                raise self._silent(f"only keep-alives for {patience:g}")
+        return None
+
+    async def _refusal(self, response: httpx.Response, body: AsyncIterator[bytes]) -> ModelError:
+        if response.has_redirect_location:  # following it would take the key along
+            return ModelError(
+                "bad-request",
+                f"The model's server redirects to {response.headers['location']}.",
+                "If you trust that address, make it the base URL.",
+                status=response.status_code,
+            )
+        content = b""
+        with anyio.move_on_after(5), suppress(*_NETWORK_ERRORS):
+            async for data in body:
+                content += data
+                if len(content) > _MAX_ERROR_BYTES:
+                    break
+        return http_error(response.status_code, response.headers, content)
+
+    def _silent(self, what: str) -> ModelError:
+        return ModelError(
+            "silent",
+            f"The model's server sent {what} seconds.",
+            "If the model is just slow, raise silence_timeout in its profile.",
+            retryable=True,
+        )
+
+    def _network_error(self, error: Exception) -> ModelError:
+        if isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout):
+            return self._silent(f"nothing for {self._route.silence_timeout:g}")
+        root = _root(error)
+        reason = str(root) or "no answer"
+        if isinstance(root, ssl.SSLCertVerificationError):
+            return ModelError(
+                "unreachable",
+                f"The certificate of {self._where} is not trusted ({root.verify_message}).",
+                "If your network has its own authority, name its certificate in SSL_CERT_FILE.",
+            )
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            reason = "no answer" if isinstance(error, httpx.ConnectTimeout) else reason
+            return ModelError(
+                "unreachable",
+                f"dshd cannot connect to the model at {self._where} ({reason}).",
+                "Check that the server is running, and that the base URL is right.",
+                retryable=True,
+            )
+        return ModelError(
+            "truncated",
+            f"The connection to the model at {self._where} broke ({reason}).",
+            "Continue the session. If it happens again, look at the server's log.",
+            retryable=True,
+        )
+
+    def _presentable(self, error: ModelError) -> ModelError:
+        """The error on one short line, without any key that the server repeated."""
+        cause = error.cause
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            # A placeholder key such as "k" must not blank out parts of words.
+            pattern = re.escape(secret) if len(secret) >= 8 else rf"\b{re.escape(secret)}\b"
+            cause = re.sub(pattern, "[hidden]", cause)
+        cause = " ".join("".join(c if c.isprintable() else " " for c in cause[:4096]).split())
+        if len(cause) > _MAX_CAUSE:
+            cause = cause[:_MAX_CAUSE] + "…"
+        return ModelError(
+            error.kind,
+            cause,
+            error.cure,
+            status=error.status,
+            retryable=error.retryable,
+            retry_after=error.retry_after,
+        )
+
+
+def _root(error: BaseException) -> BaseException:
+    """The system's own error, which says more than the libraries' wrappers around it."""
+    root = error
+    inner: BaseException | None = error
+    while inner:
+        if isinstance(inner, OSError):
+            root = inner
+        if isinstance(inner, BaseExceptionGroup):
+            inner = inner.exceptions[0]
+        else:
+            inner = inner.__cause__ or inner.__context__
+    return root

@@ -1,0 +1,153 @@
+"""Kept-alive connections, by way of each client's own proxy and CA settings."""
+
+import ssl
+from base64 import b64encode
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import anyio
+import httpcore  # noqa: F401  httpx would import it later, on the event loop
+import httpx
+
+from dshd import __version__
+from dshd.config.models import Access, is_loopback
+from dshd.llm.attempt import Attempt
+from dshd.llm.errors import ModelError
+from dshd.llm.request import Request
+from dshd.wire.chunks import Chunk
+
+CONNECT_TIMEOUT = 10  # seconds
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=60)
+
+
+class _Way(NamedTuple):
+    """All that decides how a connection is made."""
+
+    proxy: str | None
+    is_tls: bool
+    ca_file: str | None = None
+    ca_folder: str | None = None
+
+
+class Connections:
+    """Uses httpx's transports bare: its client would add cookies, redirects and `os.environ`."""
+
+    def __init__(self) -> None:
+        self._transports: dict[_Way, httpx.AsyncHTTPTransport] = {}
+        self._making = anyio.Lock()
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            while self._transports:
+                await self._transports.popitem()[1].aclose()
+
+    @asynccontextmanager
+    async def attempt(
+        self, request: Request, access: Access
+    ) -> AsyncIterator[AsyncIterator[list[Chunk]]]:
+        route = request.route
+        if access.base_url != route.base_url:  # a key goes only where it was meant to
+            access = Access(route.base_url, env=access.env)
+        url = _url(route.base_url, request.dialect.path)
+        way = _way(url, access.env)
+        transport = self._transports.get(way) or await self._make(way)
+        silence = route.silence_timeout
+        timeout = {"connect": CONNECT_TIMEOUT, "read": silence, "write": silence}
+        headers = _headers(request, access)
+        outgoing = httpx.Request(
+            "POST", url, headers=headers, content=request.body, extensions={"timeout": timeout}
+        )
+        secrets = [access.key, *(access.login or ()), access.login and _basic(access.login)]
+        attempt = Attempt(request, [secret for secret in secrets if secret], bool(way.proxy))
+        async with aclosing(attempt.batches(transport, outgoing)) as batches:
+            yield batches
+
+    async def _make(self, way: _Way) -> httpx.AsyncHTTPTransport:
+        async with self._making:
+            if way not in self._transports:
+                # Reading the CA certificates takes tens of milliseconds.
+                slow = way.is_tls
+                made = await anyio.to_thread.run_sync(_transport, way) if slow else _transport(way)
+                self._transports[way] = made
+            return self._transports[way]
+
+
+@lru_cache(maxsize=64)
+def _url(base_url: str, path: str) -> httpx.URL:
+    try:
+        url = httpx.URL(base_url.removesuffix(path))
+        if url.path == "/" and path == "/messages":  # Anthropic's own clients add the /v1
+            path = "/v1" + path
+        return httpx.URL(str(url).rstrip("/") + path)
+    except (httpx.InvalidURL, ValueError):
+        raise ModelError(
+            "unreachable", f"{base_url} is not a valid address.", "Check the base URL."
+        ) from None
+
+
+def _basic(login: tuple[str, str]) -> str:
+    return b64encode(":".join(login).encode()).decode()
+
+
+def _headers(request: Request, access: Access) -> dict[str, str]:
+    login = {"authorization": f"Basic {_basic(access.login)}"} if access.login else {}
+    return {
+        "content-type": "application/json",
+        "accept": "text/event-stream",
+        "accept-encoding": "identity",  # a compressing proxy holds events back
+        "user-agent": f"dshd/{__version__}",
+        **request.dialect.headers(request.route, access.key),
+        **login,
+    }
+
+
+def _way(url: httpx.URL, env: Mapping[str, str]) -> _Way:
+    def setting(name: str) -> str:
+        return env.get(name) or env.get(name.upper(), "")
+
+    proxy = setting(f"{url.scheme}_proxy") or setting("all_proxy") or None
+    if proxy and (
+        is_loopback(url.host)
+        or proxy_bypass_environment(url.netloc.decode(), {"no": setting("no_proxy")})
+    ):
+        proxy = None
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    if url.scheme == "http" and not (proxy or "").startswith("https"):
+        return _Way(proxy, is_tls=False)
+    bundles = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    ca_file = next(filter(None, map(env.get, bundles)), None)
+    return _Way(proxy, True, ca_file, env.get("SSL_CERT_DIR") or None)
+
+
+def _transport(way: _Way) -> httpx.AsyncHTTPTransport:
+    # Plain HTTP gets a context that trusts nobody, which costs nothing to make.
+    context = _trusting(way) if way.is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        proxy = None
+        if way.proxy:
+            is_tls = way.proxy.startswith("https")
+            proxy = httpx.Proxy(way.proxy, ssl_context=context if is_tls else None)
+        return httpx.AsyncHTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
+    except (httpx.InvalidURL, ValueError, ImportError):
+        raise ModelError(
+            "unreachable",
+            "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not one that dshd can use.",
+            "Name an http:// or https:// proxy, or list the model's host in NO_PROXY.",
+        ) from None
+
+
+def _trusting(way: _Way) -> ssl.SSLContext:
+    if not way.ca_file and not way.ca_folder:
+        return httpx.create_ssl_context(trust_env=False)
+    try:
+        return ssl.create_default_context(cafile=way.ca_file, capath=way.ca_folder)
+    except OSError as error:
+        raise ModelError(
+            "unreachable",
+            f"The CA certificates in {way.ca_file or way.ca_folder} cannot be read ({error}).",
+            "Set SSL_CERT_FILE to the full path of a PEM file.",
+        ) from None

@@ -1,0 +1,39 @@
+"""JSON at orjson's speed, for text that orjson alone would refuse."""
+
+import json
+import re
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def loads(data: bytes) -> Any:
+    """Parses what a server sent, lone surrogates and bad UTF-8 included. Raises `ValueError`."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            return json.loads(data.decode(errors="replace"), strict=False, parse_constant=str)
+        except RecursionError:
+            raise ValueError("The JSON is nested too deeply.") from None
+
+
+def dumps(value: object) -> bytes:
+    """Compact JSON in valid UTF-8: servers refuse a lone surrogate, even an escaped one."""
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return _SURROGATE.sub("\ufffd", text).encode()
+
+
+def join_pieces(pieces: list[str]) -> str:
+    """Joins streamed text, making one character of a surrogate pair that was split."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")

@@ -1,0 +1,118 @@
+"""Turns a session's messages into request bodies, doing the work for each message once."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from dshd.llm.dialect import Dialect
+from dshd.llm.dialects import DIALECTS
+from dshd.llm.jsontext import dumps
+from dshd.wire.errors import DshdError
+from dshd.wire.events.loop import RequestHeader
+from dshd.wire.messages import Message, Prompt, Reply, Result, Results, Route
+
+_CLOSE = b"]}"
+_Shown = TypeVar("_Shown", Prompt, Result)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One step's request, frozen. Each attempt sends the same one."""
+
+    route: Route
+    dialect: Dialect
+    body: bytes = field(repr=False)
+    digest: str  # the SHA-256 of the body, in hex
+    least_tokens: int  # about the fewest that any tokenizer makes of its text
+
+
+class RequestEncoder:
+    """Encodes the requests of one header. Each body begins with all of the last but its `]}`."""
+
+    def __init__(self, header: RequestHeader, dialects: Mapping[str, Dialect] = DIALECTS) -> None:
+        if header.route.dialect not in dialects:
+            raise DshdError(
+                f"There is no dialect named {header.route.dialect!r}.",
+                f"Use one of {', '.join(dialects)}.",
+            )
+        self._header = header
+        self._dialect = dialects[header.route.dialect]
+        fields, name = self._dialect.envelope(header)
+        items = fields.pop(name)
+        self._prefix = bytearray(dumps(fields | {name: items}).removesuffix(_CLOSE))
+        self._hash = hashlib.sha256(self._prefix)
+        self._separator = b"," if items else b""
+        self._count = 0
+        texts = [header.system, *(tool.description for tool in header.tools)]
+        self._least_tokens = sum(map(least_tokens, texts))
+
+    def encode(self, messages: Sequence[Message]) -> Request:
+        """The request for `messages`, which must begin with those of the last call."""
+        if len(messages) < self._count:
+            raise ValueError("The history has shrunk, which needs a new encoder.")
+        for message in messages[self._count :]:
+            self._add(message)
+        digest = self._hash.copy()
+        digest.update(_CLOSE)
+        body = b"".join((self._prefix, _CLOSE))
+        route = self._header.route
+        return Request(route, self._dialect, body, digest.hexdigest(), self._least_tokens)
+
+    def _add(self, message: Message) -> None:
+        if items := self._dialect.encode(_fitted(message, self._header.route), self._header):
+            piece = self._separator + dumps(items)[1:-1]
+            self._prefix += piece
+            self._hash.update(piece)
+            self._separator = b","
+        self._least_tokens += sum(map(least_tokens, _texts(message)))
+        self._count += 1
+
+
+def _fitted(message: Message, route: Route) -> Message:
+    """The message without what this route cannot use."""
+    match message:
+        case Reply(route=source):
+            if source and _identity(source) == _identity(route):
+                return message
+            return Reply(message.text, message.calls)
+        case _ if route.takes_images:
+            return message
+        case Prompt():
+            return _without_images(message)
+        case Results():
+            return Results(tuple(map(_without_images, message.results)))
+
+
+def _identity(route: Route) -> tuple[str, str, str]:
+    return route.dialect, route.base_url, route.model
+
+
+def _without_images(item: _Shown) -> _Shown:
+    if not item.images:
+        return item
+    note = "[An image is left out here, because this model does not take images.]"
+    return replace(item, text=f"{item.text}\n{note}", images=())
+
+
+def _texts(message: Message) -> Iterator[str]:
+    """The text that every server puts before the model. Old reasoning is often dropped."""
+    if isinstance(message, Results):
+        yield from (result.text for result in message.results)
+        return
+    yield message.text
+    if isinstance(message, Reply):
+        yield from (call.arguments for call in message.calls)
+
+
+# Each byte as a letter ("a"), a space, or a mark (".").
+_SHAPES = b"".join(
+    b"a" if byte > 127 or chr(byte).isalnum() else b" " if byte <= 32 else b"."
+    for byte in range(256)
+)
+
+
+def least_tokens(text: str) -> int:
+    """Counts the words, and the runs of marks that tokenizers do not join to a word."""
+    shape = text.encode(errors="replace").translate(_SHAPES)
+    return sum(map(shape.count, (b" a", b".a", b". ", b"..a")))
