@@ -72,7 +72,7 @@ def _pip_options(env: Mapping[str, str]) -> dict[str, str]:
         home / ".pip/pip.conf",
         home / "Library/Application Support/pip/pip.conf",
         Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pip/pip.conf"),
-        env.get("PIP_CONFIG_FILE", ""),
+        Path(env.get("PIP_CONFIG_FILE", "")),
     ]
     parser = configparser.RawConfigParser(strict=False)
     try:

@@ -105,7 +105,8 @@ class Call:
                 await self._ended()
                 watcher.cancel_scope.cancel()
         except* SandboxLost:
-            raise SandboxLost(str(self.ending)) from None
+            pass  # raised again below, outside any group
+        await self._ended()
 
     async def reply(self, kind: type[R], stop: anyio.Event | None = None) -> R:
         if stop is not None:

@@ -1,6 +1,5 @@
 """How a sandbox's container is locked down, and how the worker gets into it."""
 
-import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -25,7 +24,7 @@ _ENTRYPOINT = [
 ]
 _WORKER_MODULES = (  # each after those that it imports
     *("frames", "excerpt", "loop", "link", "cgroup", "processes"),
-    *("capture", "command", "streams", "running", "files", "main"),
+    *("streams", "capture", "command", "running", "files", "main"),
 )
 _LOADER = """
 sys.modules["worker"] = type(sys)("worker")
@@ -49,11 +48,11 @@ async def create(engine: Engine, image: str, limits: Limits, labels: Mapping[str
     config = {
         "Image": image,
         "Entrypoint": _ENTRYPOINT,
-        "Cmd": [json.dumps({"disk": limits.disk})],
+        "Cmd": [limits.model_dump_json()],
         "User": USER,
         "WorkingDir": "/",
         "Hostname": "sandbox",
-        "Labels": {**labels, **engine.labels, _LIMITS_LABEL: limits.model_dump_json()},
+        "Labels": {**labels, _LIMITS_LABEL: limits.model_dump_json()},
         "OpenStdin": True,
         "StdinOnce": True,  # when the daemon dies, the worker sees its input end
         "StopSignal": "SIGKILL",
@@ -76,7 +75,7 @@ async def create(engine: Engine, image: str, limits: Limits, labels: Mapping[str
             ],
         },
     }
-    return str((await engine.call(lambda api: api.create_container_from_config(config)))["Id"])
+    return await engine.create(config)
 
 
 async def limits_of(engine: Engine, container_id: str) -> Limits:

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HOME_LABEL = "dshd.home"
+
+_ending: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
 
 class Engine:
@@ -87,15 +90,30 @@ class Engine:
             "Install and start Docker, or set DOCKER_HOST to an engine that runs.",
         )
 
+    async def create(self, config: Mapping[str, Any]) -> str:
+        """Create a container, labelled as this home's, from a body of the Engine API."""
+        labelled = {**config, "Labels": {**config.get("Labels", {}), **self.labels}}
+
+        def create(api: "APIClient") -> str:
+            return str(api.create_container_from_config(labelled)["Id"])  # type: ignore[no-untyped-call]
+
+        return await self.call(create)
+
     async def halt(self, container_id: str) -> None:
         """Make sure that a container is not running. Cannot be cancelled."""
-        with anyio.CancelScope(shield=True), suppress(ContainerGone):
-            await self.call(lambda api: api.stop(container_id, timeout=0))
+        await self._end(container_id, lambda api: api.stop(container_id, timeout=0))
 
     async def remove(self, container_id: str) -> None:
         """Delete a container, running or not, if it exists. Cannot be cancelled."""
+        await self._end(
+            container_id, lambda api: api.remove_container(container_id, v=True, force=True)
+        )
+
+    async def _end(self, container_id: str, request: "Callable[[APIClient], None]") -> None:
+        # In turn, or the halt of a lost sandbox could hit the same container after its restart.
         with anyio.CancelScope(shield=True), suppress(ContainerGone):
-            await self.call(lambda api: api.remove_container(container_id, v=True, force=True))
+            async with _ending.setdefault(container_id, anyio.Lock()):
+                await self.call(request)
 
     def close(self) -> None:
         """Drop the idle connections."""

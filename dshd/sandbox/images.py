@@ -72,7 +72,7 @@ async def _exists(engine: Engine, name: str) -> bool:
         from docker.errors import NotFound
 
         try:
-            return bool(api.inspect_image(name))
+            return bool(api.inspect_image(name))  # type: ignore[no-untyped-call]
         except NotFound:
             return False
 
@@ -122,7 +122,6 @@ async def build(
         "Image": parent,
         "Cmd": ["sh", f"{build_settings.FOLDER}/run"],
         "User": "0:0",
-        "Labels": engine.labels,
         "HostConfig": {"NetworkMode": "host", "LogConfig": {"Type": "none"}},
     }
     last_lines: deque[str] = deque(maxlen=8)
@@ -137,7 +136,7 @@ async def build(
             anyio.from_thread.run_sync(progress, last_lines[-1])
         return int(api.wait(builder)["StatusCode"])
 
-    builder = (await engine.call(lambda api: api.create_container_from_config(config)))["Id"]
+    builder = await engine.create(config)
     try:
         if await engine.call(run, abandon=True):
             raise DshdError(

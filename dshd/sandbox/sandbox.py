@@ -150,7 +150,8 @@ class Sandbox:
                 async for data in stream:
                     into += data
                     if len(into) > max_bytes:
-                        return call.stop()
+                        call.stop()
+                        return
 
             async with call.running(stop) as tasks:
                 tasks.start_soon(collect, call.outputs[Lane.OUT], stdout)

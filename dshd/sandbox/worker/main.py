@@ -1,0 +1,51 @@
+"""Sets the worker up, and serves calls until the channel closes."""
+
+import ctypes
+import json
+import signal
+import sys
+from io import BufferedReader
+from typing import cast
+
+from . import files
+from .capture import OutputFiles
+from .command import Commands
+from .link import Call, Handler, Link, Request
+from .loop import Loop
+from .running import Runner
+
+_PR_SET_DUMPABLE = 4
+_OUTPUT_BUDGET = 1 << 30
+
+
+def main() -> None:
+    limits = json.loads(sys.argv[1])
+    loop = Loop()
+    commands = Commands(loop, limits["processes"])
+    runner = Runner(commands, OutputFiles(min(limits["disk"] // 4, _OUTPUT_BUDGET)))
+
+    # The kernel shields a first process from every signal that it has no handler for.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Commands run as the same user. This closes the worker's memory and channel to them.
+    if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0)):
+        sys.exit("prctl(PR_SET_DUMPABLE) was refused")
+
+    def disk_full(call: Call, request: Request) -> None:
+        commands.kill_all_for_disk()
+        call.reply()
+
+    handlers: dict[str, Handler] = {
+        "hello": lambda call, _: call.reply(),
+        "run": runner.run,
+        "spawn": runner.spawn,
+        "start_job": runner.start_job,
+        "job_output": runner.job_output,
+        "kill_job": runner.kill_job,
+        "read": files.Reader,
+        "write": files.Writer,
+        "disk": files.disk,
+        "disk_full": disk_full,
+    }
+    # Reading this program may have taken in the first call too.
+    Link(loop, handlers).feed(cast(BufferedReader, sys.stdin.buffer).read1())
+    loop.run()

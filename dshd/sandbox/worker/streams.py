@@ -1,0 +1,111 @@
+"""Joins file descriptors to a call's lanes, with flow control."""
+
+import fcntl
+import os
+import select
+import struct
+import termios
+from collections import deque
+
+from .frames import CHUNK, LAST_OUTPUT, Lane
+from .link import Call
+from .loop import Loop
+
+
+def waiting(fd: int) -> int:
+    """How many bytes a pipe holds now."""
+    return min(int(struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0]), LAST_OUTPUT)
+
+
+def discard(loop: Loop, fd: int) -> None:
+    """Read a pipe to its end, so that children left running do not die writing to it."""
+
+    def drain() -> None:
+        try:
+            if not os.read(fd, CHUNK):
+                loop.unwatch(fd)
+                os.close(fd)
+        except BlockingIOError:
+            pass
+
+    os.set_blocking(fd, False)
+    loop.watch(fd, drain)
+
+
+class Source:
+    """Sends what it reads from `fd`, while there is credit."""
+
+    def __init__(self, call: Call, lane: Lane, fd: int) -> None:
+        self._call = call
+        self._lane = lane
+        self._fd = fd
+        os.set_blocking(fd, False)
+        call.on_credit[lane] = self._resume
+        self._resume()
+
+    def _resume(self) -> None:
+        self._call.loop.watch(self._fd, self._forward)
+
+    def _forward(self) -> None:
+        try:
+            data = os.read(self._fd, min(CHUNK, self._call.credit[self._lane]))
+        except BlockingIOError:
+            return
+        self._call.send_data(self._lane, data)
+        if not data:
+            del self._call.on_credit[self._lane]
+        if not data or not self._call.credit[self._lane]:
+            self._call.loop.unwatch(self._fd)
+
+    def finish(self) -> None:
+        """Send what the pipe holds now, and nothing later."""
+        if left := waiting(self._fd):
+            self._call.send_data(self._lane, os.read(self._fd, left))
+        discard(self._call.loop, self._fd)
+
+
+class Sink:
+    """Writes the call's input to `fd`, and gives credit for what has gone."""
+
+    def __init__(self, call: Call, fd: int) -> None:
+        self._call = call
+        self._fd: int | None = fd
+        self._queue: deque[memoryview] = deque()
+        os.set_blocking(fd, False)
+        call.on_input = self._take
+
+    def _take(self, data: bytes) -> None:
+        if self._fd is None:
+            self._call.grant(len(data))
+        else:
+            self._queue.append(memoryview(data))
+            self._call.loop.watch(self._fd, self._write, select.POLLOUT)
+
+    def _write(self) -> None:
+        assert self._fd is not None
+        written = 0
+        try:
+            while self._queue and self._queue[0]:
+                count = os.write(self._fd, self._queue[0])
+                written += count
+                self._queue[0] = self._queue[0][count:]
+                if not self._queue[0]:
+                    self._queue.popleft()
+            self._call.loop.unwatch(self._fd)
+            if self._queue:  # the end of the input
+                self.close()
+        except BlockingIOError:
+            pass
+        except OSError:  # nobody reads it any more
+            self.close()
+        if written:
+            self._call.grant(written)
+
+    def close(self) -> None:
+        if self._fd is not None:
+            self._call.loop.unwatch(self._fd)
+            os.close(self._fd)
+            self._fd = None
+            if dropped := sum(map(len, self._queue)):
+                self._call.grant(dropped)
+            self._queue.clear()

@@ -1,0 +1,208 @@
+"""Shell commands, in the foreground and as background jobs."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal
+
+import anyio
+from anyio.abc import ByteReceiveStream
+from pydantic import Field
+
+from dshd.policy.actions import Action, RunLine
+from dshd.sandbox import Exit, JobReport, Limits, Refused, Sandbox, SandboxLost
+from dshd.sandbox.worker.excerpt import Excerpt
+from dshd.tools.base import Arguments, CallContext, Tool
+from dshd.tools.paths import absolute
+from dshd.wire.events.loop import Outcome, ToolOutput
+
+DEFAULT_TIMEOUT = 300
+_DAY = 86_400
+_LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one argument
+
+_ENV = {
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "VISUAL": "false",
+    "GIT_EDITOR": "true",  # accepts the message that git proposes
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+    # Python would run stale bytecode after an edit that keeps the file's size and second.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+
+class BashArguments(Arguments):
+    command: str
+    cwd: str | None = Field(None, description="The folder to start in.")
+    timeout: float | None = Field(
+        None, gt=0, le=_DAY, description=f"Seconds. Default {DEFAULT_TIMEOUT}; none for a job."
+    )
+    background: bool = Field(False, description="Start it as a job and return at once.")
+
+
+class Bash(Tool[BashArguments]):
+    name = "bash"
+    description = (
+        "Run a command in a fresh bash shell: `cd` and variables do not carry over. There is no "
+        "terminal and no input. Returns stdout and stderr together; long output is cut in the "
+        "middle and saved whole in a file. Use `background` for servers and watchers."
+    )
+    arguments = BashArguments
+
+    def actions(self, arguments: BashArguments, cwd: str) -> Sequence[Action]:
+        return [RunLine(arguments.command, absolute(arguments.cwd, cwd))]
+
+    async def run(self, arguments: BashArguments, context: CallContext) -> ToolOutput:
+        sandbox = await context.sandbox()
+        argv = await _argv(sandbox, arguments.command)
+        cwd = absolute(arguments.cwd, context.cwd)
+        timeout = arguments.timeout
+        if arguments.background:
+            job = await sandbox.start_job(argv, cwd=cwd, env=_ENV, timeout=timeout)
+            return ToolOutput(content=f"Started {job}. Use job_output and job_kill with it.")
+        if context.relay:
+            output, ending = await _relay(sandbox, argv, cwd, timeout, context.stop, context.relay)
+            return _result(output, ending, sandbox.limits)
+        result = await sandbox.run(
+            argv,
+            cwd=cwd,
+            env=_ENV,
+            timeout=timeout or DEFAULT_TIMEOUT,
+            stop=context.stop,
+            preview=context.preview,
+        )
+        return _result(result.output, result, sandbox.limits)
+
+
+async def _argv(sandbox: Sandbox, command: str) -> list[str]:
+    if len(command) <= _LONGEST_ARGUMENT or "\0" in command:  # the sandbox refuses a NUL
+        return ["bash", "-c", "--", command]
+    script = f"/tmp/dshd-command-{secrets.token_hex(4)}"
+    await sandbox.write_file(script, command.encode(errors="replace"))
+    return ["bash", "-c", f'eval -- "$(cat {script}; rm {script})"']
+
+
+async def _relay(
+    sandbox: Sandbox,
+    argv: Sequence[str],
+    cwd: str,
+    timeout: float | None,
+    stop: anyio.Event,
+    relay: Callable[[Literal["stdout", "stderr"], bytes], Awaitable[None]],
+) -> tuple[str, Exit]:
+    excerpt = Excerpt()
+
+    async def pass_on(name: Literal["stdout", "stderr"], stream: ByteReceiveStream) -> None:
+        async for data in stream:
+            excerpt.add(data)
+            await relay(name, data)
+
+    async def obey_stop() -> None:
+        await stop.wait()
+        process.stop()
+        await process.wait()
+        await anyio.sleep(1)  # a reader that has stalled cannot hold up a cancel
+        relays.cancel_scope.cancel()
+
+    async with sandbox.spawn(argv, cwd=cwd, env=_ENV, timeout=timeout) as process:
+        await process.stdin.aclose()
+        try:
+            async with anyio.create_task_group() as relays:
+                relays.start_soon(obey_stop)
+                async with anyio.create_task_group() as streams:
+                    streams.start_soon(pass_on, "stdout", process.stdout)
+                    streams.start_soon(pass_on, "stderr", process.stderr)
+                await process.wait()
+                relays.cancel_scope.cancel()
+        except* (SandboxLost, Refused):
+            pass  # raised again below, outside any group
+        return excerpt.text(), await process.wait()
+
+
+def _result(output: str, ending: Exit, limits: Limits) -> ToolOutput:
+    return ToolOutput(
+        outcome="timeout" if ending.timed_out else "interrupted" if ending.stopped else "ok",
+        content=_with_note(output, _explain(ending, limits)) or "[No output.]",
+        exit_code=ending.exit_code,
+        signal=ending.signal,
+        memory_killed=ending.memory_killed or None,
+    )
+
+
+def _with_note(output: str, note: str) -> str:
+    if not note:
+        return output
+    return f"{output.removesuffix(chr(10))}\n[{note}]" if output else f"[{note}]"
+
+
+def _explain(ending: Exit, limits: Limits) -> str:
+    """What the model needs to know of how a command ended; nothing if all went well."""
+    notes = []
+    if ending.timed_out:
+        notes.append("Timed out and was stopped. Give it a longer `timeout`, or use `background`.")
+    elif ending.stopped:
+        notes.append("Stopped before it had finished.")
+    elif ending.over_limit == "processes":
+        notes.append(f"Killed: it reached the limit of {limits.processes} processes and threads.")
+    elif ending.over_limit == "disk":
+        notes.append(
+            f"Killed: the sandbox's disk is full (its limit is {limits.disk.human_readable()}). "
+            "Delete files to make room."
+        )
+    elif ending.exit_code:
+        by = f", killed by signal {ending.signal}" if ending.signal else ""
+        notes.append(f"Exit code {ending.exit_code}{by}.")
+    if ending.memory_killed:
+        limit = limits.memory.human_readable()
+        notes.append(f"Out of memory: a process was killed at the sandbox's limit of {limit}.")
+    return " ".join(notes)
+
+
+class JobArguments(Arguments):
+    job: str = Field(max_length=100, description="The name that `bash` returned.")
+
+
+class JobOutputArguments(JobArguments):
+    wait: float = Field(0, ge=0, le=3600, description="Seconds to wait for the job to end.")
+
+
+class JobOutput(Tool[JobOutputArguments]):
+    name = "job_output"
+    description = "What a background job has printed since you last asked, and whether it runs."
+    arguments = JobOutputArguments
+
+    def actions(self, arguments: JobOutputArguments, cwd: str) -> Sequence[Action]:
+        return []  # the job was judged when it started
+
+    async def run(self, arguments: JobOutputArguments, context: CallContext) -> ToolOutput:
+        sandbox = await context.sandbox()
+        report = await sandbox.job_output(arguments.job, arguments.wait, context.stop)
+        interrupted = context.stop.is_set() and report.exit is None
+        return _job_result(report, sandbox.limits, "interrupted" if interrupted else "ok")
+
+
+class JobKill(Tool[JobArguments]):
+    name = "job_kill"
+    description = "Stop a background job and all that it started."
+    arguments = JobArguments
+
+    def actions(self, arguments: JobArguments, cwd: str) -> Sequence[Action]:
+        return []
+
+    async def run(self, arguments: JobArguments, context: CallContext) -> ToolOutput:
+        sandbox = await context.sandbox()
+        return _job_result(await sandbox.kill_job(arguments.job), sandbox.limits, "ok")
+
+
+def _job_result(report: JobReport, limits: Limits, outcome: Outcome) -> ToolOutput:
+    if report.exit is None:
+        return ToolOutput(outcome=outcome, content=_with_note(report.output, "Still running."))
+    note = f"The job has ended. {_explain(report.exit, limits) or 'Exit code 0.'}"
+    return ToolOutput(
+        content=_with_note(report.output, note),
+        exit_code=report.exit.exit_code,
+        signal=report.exit.signal,
+        memory_killed=report.exit.memory_killed or None,
+    )

@@ -1,0 +1,59 @@
+"""A file's bytes as text that can be turned back into the same bytes, and diffs of such text."""
+
+import difflib
+import re
+
+STRAY = re.compile("[\udc80-\udcff]")  # a byte that is not UTF-8
+
+_CONTEXT = 3
+_MOST_LINES = 5000  # difflib's time can grow with the square
+_LONGEST_DIFF = 100_000
+
+
+def decode(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def visible(text: str) -> str:
+    """What the model is shown: the same length, with U+FFFD for each stray byte."""
+    return STRAY.sub("\ufffd", text)
+
+
+def split_lines(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, it counts lines as grep and git do."""
+    *lines, last = text.split("\n")
+    return [line + "\n" for line in lines] + ([last] if last else [])
+
+
+def unified_diff(path: str, before: str | None, after: str) -> str:
+    """For a person to read. `before` is None for a new file."""
+    old, new = split_lines(before or ""), split_lines(after)
+    start = max(_common(old, new) - _CONTEXT, 0)
+    old, new = old[start:], new[start:]
+    if (end := _common(old[::-1], new[::-1]) - 2 * _CONTEXT) > 0:
+        old, new = old[:-end], new[:-end]
+    name = path.lstrip("/")
+    names = "/dev/null" if before is None else f"a/{name}", f"b/{name}"
+    if min(len(old), len(new)) > _MOST_LINES:
+        return f"--- {names[0]}\n+++ {names[1]}\n[Too large to show.]\n"
+
+    def renumber(number: re.Match[str]) -> str:
+        return str(int(number[0]) + start)
+
+    diff = "".join(
+        re.sub(r"(?<=[-+])\d+", renumber, line)
+        if line.startswith("@@")
+        else line + ("" if line.endswith("\n") else "\n\\ No newline at end of file\n")
+        for line in difflib.unified_diff(old, new, *names, n=_CONTEXT)
+    )
+    cut = "\n[The rest is too large to show.]\n" if len(diff) > _LONGEST_DIFF else ""
+    return visible(diff[:_LONGEST_DIFF]) + cut
+
+
+def _common(old: list[str], new: list[str]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))

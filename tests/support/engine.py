@@ -1,0 +1,59 @@
+"""The real Docker engine, and sandboxes on it that are removed afterwards."""
+
+import os
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+
+from dshd.config.paths import Home
+from dshd.sandbox import Engine, Limits, Sandbox, ensure_image
+
+
+@pytest.fixture(scope="session")
+def engine(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("engine-home")
+    engine = Engine(os.environ, Home(folder, folder))
+    yield engine
+    engine.close()
+
+
+@pytest.fixture(scope="session")
+def base_image(engine):
+    return anyio.run(ensure_image, engine, None, os.environ, print)
+
+
+@asynccontextmanager
+async def sandboxes(engine, image):
+    """Gives a function that starts a sandbox, with any limits as keywords."""
+    started = []
+    async with anyio.create_task_group() as tasks:
+
+        async def start(**limits):
+            started.append(await Sandbox.create(engine, tasks, image, Limits(**limits)))
+            return started[-1]
+
+        try:
+            yield start
+        finally:
+            for sandbox in started:
+                await sandbox.remove()
+
+
+@pytest.fixture
+async def start_sandbox(engine, base_image):
+    async with sandboxes(engine, base_image) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+async def shared_sandbox(engine, base_image):
+    async with sandboxes(engine, base_image) as start:
+        yield await start()
+
+
+@pytest.fixture
+async def sandbox(shared_sandbox):
+    """The module's one sandbox, with no process running and an empty /workspace."""
+    await shared_sandbox.run(["bash", "-c", "kill -9 -1; chmod -R u+rwx .; find . -delete"])
+    return shared_sandbox
