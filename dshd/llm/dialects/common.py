@@ -90,7 +90,7 @@ def in_order(reply: Reply) -> Iterator[str | Call | Json]:
     """The reply's text, calls and kept blocks, in the order in which they came."""
     if not reply.text.strip() and not reply.calls:
         return  # providers refuse an empty message, and reasoning that leads to nothing
-    end = {"block": None, "text": len(reply.text), "calls": len(reply.calls)}
+    end: Json = {"block": None, "text": len(reply.text), "calls": len(reply.calls)}
     text_at = calls_at = 0
     for kept in [*(reply.echo or {}).get("blocks", ()), end]:
         if (text := reply.text[text_at : kept["text"]]).strip():
