@@ -120,17 +120,26 @@ def _explain(error: ErrorDetails, key: KeyPath, model: type[BaseModel]) -> tuple
     name = ".".join(part for part in key if isinstance(part, str))
     match error["type"]:
         case "extra_forbidden":
-            return f"`{name}` is not a known key.", nearest(str(key[-1]), _keys(model, key[:-1]))
+            return f"`{name}` is not a known key.", _right_key(key, model)
         case "missing":
             return f"The key `{error['loc'][-1]}` is missing.", "Add it."
         case "literal_error":
             choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
             given = error["input"]
+            if error["loc"][-1] == "[key]":
+                return f"`{name}` is not a known key.", _right_key(key, model, choices)
             return f"`{name}` cannot be {given!r}.", nearest(str(given), choices)
         case kind if kind in _TOML_TYPES:
             return f"`{name}` has the wrong type.", f"Make it {_TOML_TYPES[kind]}."
     message = error["msg"].removeprefix("Value error, ").rstrip(".")
     return f"`{name}` is not valid." if name else "The file is not valid.", f"{message}."
+
+
+def _right_key(key: KeyPath, model: type[BaseModel], choices: Iterable[str] = ()) -> str:
+    names = list(choices) or _keys(model, key[:-1])
+    if len(key) > 1 and key[-1] in _keys(model, ()):
+        return "Move it to the top of the file, above every [table]."
+    return nearest(str(key[-1]), names)
 
 
 def _keys(model: type[BaseModel], table: KeyPath) -> list[str]:

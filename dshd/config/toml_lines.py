@@ -21,7 +21,7 @@ def key_lines(text: str) -> dict[KeyPath, int]:
 
 class _Scanner:
     def __init__(self, text: str) -> None:
-        self._tokens = deque(token for token in _TOKEN.findall(text + "\n") if token[0] != "#")
+        self._tokens = deque[str](token for token in _TOKEN.findall(text + "\n") if token[0] != "#")
         self._line = 1
         self._lines: dict[KeyPath, int] = {}
         self._last_item: dict[KeyPath, int] = {}  # of each [[list of tables]]

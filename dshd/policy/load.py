@@ -1,12 +1,27 @@
-"""Finds the policy files in force."""
+"""Finds the policy files in force. They are read each time, and parsed only when they change."""
 
-from collections.abc import Sequence
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import get_args
 
-from dshd.config.paths import Home
+from dshd.config.paths import Home, shipped
+from dshd.config.toml import BadFile, nearest, read_bytes
+from dshd.config.trust import POLICY_FILE, read_project_file, record_file
+from dshd.policy.actions import RunLine
+from dshd.policy.document import Document, Preset, parse_document
 from dshd.policy.engine import Policy
+from dshd.policy.layers import Layers
+from dshd.policy.patterns import BadPattern
+from dshd.policy.patterns.hosts import Address, HostPattern
+from dshd.policy.rulebook import Rulebook
+from dshd.policy.rules import Rule
+from dshd.wire.errors import UsageError
 
-PRESETS = ("sandboxed", "guarded", "read-only", "ci")
+PRESETS: tuple[str, ...] = get_args(Preset)
 DEFAULT_PRESET = "sandboxed"
 
 
@@ -23,4 +38,119 @@ def load_policy(
     `choice` is one of `PRESETS` or a file. A relative one is taken from `root`, so a client
     makes it absolute first.
     """
-    raise NotImplementedError
+    trusted = [_preset(choice) if choice in PRESETS else _chosen_file(root / choice)]
+    untrusted = None
+    if (content := read_bytes(home.policy_file)) is not None:
+        trusted.append(parse_document(home.policy_file, content))
+    if project := read_project_file(home, root, POLICY_FILE):
+        document = parse_document(project.path, project.content)
+        if trust or project.trusted:
+            trusted.append(document)
+        else:
+            untrusted = document
+    project_file = root / POLICY_FILE
+    places = [trusted[0].path, home.policy_file, project_file]
+    targets = [Path(os.path.realpath(place)) for place in places]  # an edit there counts too
+    files = (*places, *targets, record_file(home, project_file))
+    return _assemble(tuple(trusted), untrusted, tuple(allow_net), files)
+
+
+@cache
+def _preset(name: str) -> Document:
+    path = shipped("policies") / f"{name}.toml"
+    return parse_document(path, path.read_bytes())
+
+
+def _chosen_file(path: Path) -> Document:
+    content = read_bytes(path)
+    if content is None:
+        raise UsageError(
+            f"The policy `{path.name}` is not a preset, and there is no file {path}.",
+            nearest(path.stem, PRESETS),
+        )
+    return parse_document(path, content)
+
+
+@lru_cache(maxsize=32)
+def _assemble(
+    trusted: tuple[Document, ...],
+    untrusted: Document | None,
+    allow_net: tuple[str, ...],
+    files: tuple[Path, ...],
+) -> Policy:
+    layers = Layers()
+    for document in trusted:
+        _run_tests(document, stands_alone=document is trusted[0])
+        layers = _add(layers, document)
+    layers = replace(layers, rules=(*layers.rules, *map(_allowed_host, allow_net)))
+    stacks, warnings = [layers], list(layers.warnings)
+    if untrusted:
+        _run_tests(untrusted, stands_alone=False)
+        stacks.append(_add(layers, untrusted))
+        warnings = [*stacks[-1].warnings, *_ignored_parts(layers, untrusted)]
+    books = tuple(map(Rulebook, stacks))
+    documents = stacks[-1].documents
+    facts = ([document.content for document in documents], untrusted is None, sorted(allow_net))
+    return Policy(
+        books,
+        hash=hashlib.sha256(repr(facts).encode()).hexdigest()[:16],
+        files=tuple(dict.fromkeys((*files, *(document.path for document in documents)))),
+        warnings=(*warnings, *_overruled_hosts(books[-1], allow_net)),
+    )
+
+
+def _add(layers: Layers, document: Document) -> Layers:
+    """Add a file, after the preset that it extends.
+
+    A preset named by a later file only tightens the defaults. Otherwise `extends = "sandboxed"`
+    in a project would quietly undo `--policy guarded`.
+    """
+    if document.extends and _preset(document.extends).path not in [
+        d.path for d in layers.documents
+    ]:
+        extended = _add(layers, _preset(document.extends))
+        layers = extended.keeping_defaults_of(layers) if layers.documents else extended
+    return layers.add(document)
+
+
+def _run_tests(document: Document, stands_alone: bool) -> None:
+    """Check a file's [test] lines, in a way that no other layer can change."""
+    if not document.tests:
+        return
+    base = Layers() if stands_alone or document.extends else Layers().add(_preset(DEFAULT_PRESET))
+    policy = Policy((Rulebook(_add(base, document)),))
+    for expected, command, line in document.tests:
+        decision = policy.decide([RunLine(command)])
+        if decision.verdict != expected:
+            ruling = next((r for r in decision.rulings if r.verdict == decision.verdict), None)
+            cause = f" by the rule `{ruling.rule}`" if ruling and ruling.rule else ""
+            problem = (
+                f"The test `{command}` expects {expected}, but gets {decision.verdict}{cause}."
+            )
+            raise BadFile(document.path, line, problem, "Correct the rules or the test.")
+
+
+def _allowed_host(host: str) -> Rule:
+    try:
+        return Rule("net", "allow", host, HostPattern(host), file="--allow-net")
+    except BadPattern as error:
+        raise UsageError(f"--allow-net: {error.cause}", error.cure) from error
+
+
+def _ignored_parts(layers: Layers, document: Document) -> Iterator[str]:
+    if parts := layers.loosened_by(document):
+        yield (
+            f"{document.path} is not trusted, so it can only tighten the policy, and these parts "
+            f"loosen nothing: {', '.join(parts)}. Read the file, then run `dshd trust`."
+        )
+
+
+def _overruled_hosts(book: Rulebook, allow_net: Sequence[str]) -> Iterator[str]:
+    for host in allow_net:
+        pattern = HostPattern(host)
+        found = book.find("net", Address(pattern.host, pattern.port or 443))
+        if found.rule and found.verdict != "allow":
+            yield (
+                f"--allow-net {host} does not lift the {found.verdict} rule `{found.rule.text}` "
+                f"at {found.rule.file}:{found.rule.line}. Change that rule, or the policy."
+            )

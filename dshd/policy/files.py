@@ -1,0 +1,33 @@
+"""Where a path in the sandbox lies."""
+
+import posixpath
+import re
+from typing import Literal
+
+from dshd.policy.actions import WORKSPACE
+from dshd.policy.effects import FileUse, Unknown
+
+_SCRATCH = re.compile(r"(/var)?/tmp(/|$)|/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)$")
+_LEADS_ELSEWHERE = re.compile(r"/proc/.*/(cwd|root|fd)/|/dev/(fd/\d+|tcp|udp)/")
+
+
+def normal_path(path: str, folder: str = WORKSPACE) -> str:
+    return "/" + posixpath.normpath(posixpath.join(folder, path)).lstrip("/")
+
+
+def file_use(kind: Literal["read", "write"], path: str, folder: str) -> FileUse | Unknown:
+    normal = normal_path(path, folder)
+    if _LEADS_ELSEWHERE.match(normal) or _LEADS_ELSEWHERE.match(path):
+        return Unknown(kind, path, "The path stands for another file, or for a connection.")
+    return FileUse(kind, normal)
+
+
+def in_project(path: str) -> str | None:
+    """A normal path from the project's root, or None if it lies outside."""
+    inside = path == WORKSPACE or path.startswith(f"{WORKSPACE}/")
+    return path[len(WORKSPACE) + 1 :] if inside else None
+
+
+def is_scratch(path: str) -> bool:
+    """Whether nothing lands from here, and no program takes its settings from here."""
+    return bool(_SCRATCH.match(path))

@@ -1,0 +1,41 @@
+"""What all patterns have in common.
+
+A pattern that tightens is matched *widely*, so that another spelling does not slip past it.
+One that loosens is matched narrowly, so that it gives no more than it says.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from enum import IntEnum
+from typing import Protocol, TypeVar
+
+from dshd.wire.errors import DshdError
+
+
+class Match(IntEnum):
+    NO = 0
+    MAYBE = 1  # it depends on something that only the running shell knows
+    YES = 2
+
+
+class BadPattern(DshdError):
+    """A pattern would not do what its author meant."""
+
+
+class Subject(Protocol):
+    """An effect, made ready for matching."""
+
+    def keys(self, wide: bool) -> Iterable[Hashable]:
+        """Any pattern that has keys and matches this has one of these."""
+
+    def exact_pattern(self) -> str | None:
+        """The pattern for this and no more, if it is safe to remember."""
+
+
+S_contra = TypeVar("S_contra", bound=Subject, contravariant=True)
+
+
+class Pattern(Protocol[S_contra]):
+    def keys(self, wide: bool) -> Sequence[Hashable]:
+        """Where to file the pattern. With no keys, it is tried on everything."""
+
+    def match(self, subject: S_contra, wide: bool) -> Match: ...

@@ -1,0 +1,89 @@
+"""`read` and `write` patterns, as in gitignore.
+
+They are matched name by name with fnmatch. One regular expression for a whole pattern, as
+gitignore libraries make, can backtrack for hours, and an untrusted project may supply rules.
+"""
+
+import glob
+import re
+import unicodedata
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from dshd.policy.actions import WORKSPACE
+from dshd.policy.patterns.base import BadPattern, Match
+
+_WILD = re.compile(r"[*?\[\]]")
+_MISTAKES = (
+    (r"^!", "Put what is exempt in the rule's `except` list."),
+    (r"^#", "Remove the rule, or write \\# for a name that starts with #."),
+    (rf"^(~/|{WORKSPACE}/)|(^|/)\.\.(/|$)", "Write the path from the project's root."),
+    (r"\\\w", "Separate folders with /."),
+    (r"\{[^{}]*,[^{}]*\}", "Braces are not expanded: write one rule for each name."),
+    (r"\[\[:", "Write a range, such as [0-9], instead of a named class."),
+    (r"^[./]+$", "Write ** for the whole project."),
+)
+
+
+def check_written(text: str) -> None:
+    """Refuse what a person may well write, but would silently match nothing."""
+    for mistake, cure in _MISTAKES:
+        if re.search(mistake, text):
+            raise BadPattern(f"`{text}` is not a path pattern.", cure)
+
+
+def _fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+
+
+def _extension(name: str) -> str:
+    return "*." + name.rpartition(".")[2]
+
+
+class ProjectPath:
+    __slots__ = ("folded", "names")
+
+    def __init__(self, relative: str) -> None:
+        self.names = relative.split("/")
+        self.folded = _fold(relative).split("/")
+
+    def keys(self, wide: bool) -> Sequence[str]:
+        return self.folded + [_extension(name) for name in self.folded if "." in name]
+
+    def exact_pattern(self) -> str | None:
+        path = "/".join(self.names)
+        return "/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path) if path else None
+
+
+class PathPattern:
+    def __init__(self, text: str) -> None:
+        text = re.sub(
+            r"\\(.)|\[\^", lambda found: glob.escape(found[1]) if found[1] else "[!", text
+        )
+        names = [name for name in text.split("/") if name not in ("", ".")]
+        if "/" not in text.rstrip("/"):
+            names.insert(0, "**")
+        if text.endswith("/") or names[-1:] == ["**"]:
+            names.append("*")  # what is inside, and not the name itself
+        self._names = names
+        self._folded = [_fold(name) for name in names]
+
+    def keys(self, wide: bool) -> Sequence[str]:
+        names = self._folded + [_extension(name) for name in self._folded if "." in name]
+        literal = [name for name in self._folded if not _WILD.search(name)]
+        extensions = [name for name in names if name[:2] == "*." and name[2:].isalnum()]
+        return (literal or extensions)[-1:]
+
+    def match(self, subject: ProjectPath, wide: bool) -> Match:
+        wanted, names = (self._folded, subject.folded) if wide else (self._names, subject.names)
+        places: Sequence[int] = (0,)
+        for want in wanted:
+            if want == "**":
+                places = range(places[0], len(names) + 1)
+            else:
+                places = [n + 1 for n in places if n < len(names) and fnmatchcase(names[n], want)]
+            if not places:
+                return Match.NO
+        return Match.YES  # names left over lie inside a folder that matched

@@ -1,0 +1,60 @@
+"""The ruling on one effect: its strictest matching rule, else its kind's default."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from dshd.policy.document import KINDS, VERDICTS
+from dshd.policy.layers import Layers
+from dshd.policy.patterns import Subject
+from dshd.policy.rules import Rule, RuleSet
+from dshd.wire.events.policy import Kind, Verdict
+
+
+class Finding(NamedTuple):
+    verdict: Verdict
+    rule: Rule | None = None
+    note: str = ""  # what the rule alone does not explain
+    certain: bool = True
+
+
+class Rulebook:
+    def __init__(self, layers: Layers) -> None:
+        grouped = defaultdict(list)
+        for rule in layers.rules:
+            grouped[rule.kind, rule.verdict].append(rule)
+        self.rules = {(k, v): RuleSet(grouped[k, v], v) for k in KINDS for v in VERDICTS}
+        self.default = layers.default
+        self.prompts = layers.on_ask == "prompt"
+
+    def find(self, kind: Kind, subject: Subject, needs_allow: bool = True) -> Finding:
+        denying, may_deny = self.rules[kind, "deny"].find(subject)
+        if denying:
+            return Finding("deny", denying)
+        asking, may_ask = self.rules[kind, "ask"].find(subject)
+        rule = asking or self.rules[kind, "allow"].find(subject)[0]
+        verdict = rule.verdict if rule else self.default(kind) if needs_allow else "allow"
+        possible = may_deny or may_ask
+        if possible and verdict != "deny":
+            return Finding("ask", possible, "The rule may apply, but the line does not say.", False)
+        return Finding(verdict, rule)
+
+    def find_unknown(self, kind: Kind) -> Verdict:
+        """The verdict on what is not understood: `ask` if anything could have stopped it."""
+        if self.default(kind) == "deny":
+            return "deny"
+        kinds: tuple[Kind, ...] = ("run", "read", "write") if kind == "run" else (kind,)
+        return "ask" if any(map(self._could_stop, kinds)) else "allow"
+
+    def _could_stop(self, kind: Kind) -> bool:
+        asks_at_call = kind != "write" and self.rules[kind, "ask"]
+        return bool(self.default(kind) != "allow" or self.rules[kind, "deny"] or asks_at_call)
+
+    @property
+    def allows_every_line(self) -> bool:
+        denies_asked_writes = not self.prompts and self.rules["write", "ask"]
+        return self.find_unknown("run") == "allow" and not denies_asked_writes
+
+    @property
+    def can_hide(self) -> bool:
+        refusing: tuple[Verdict, ...] = ("deny",) if self.prompts else ("ask", "deny")
+        return self.default("read") in refusing or any(self.rules["read", v] for v in refusing)
