@@ -70,12 +70,15 @@ class Policy:
     def names_host(self, host: str, port: int, grants: Iterable[Grant] = ()) -> bool:
         """Whether the connection is allowed, and by a trusted rule that names this exact host.
 
-        A grant does not count: it was given for a name, whatever that resolves to now.
+        Only then may the host be a private address. A grant counts for an address or for
+        `localhost`, but not for a name, which may have come to mean another address since.
         """
-        name = normal_host(host)
+        name, grants = normal_host(host), tuple(grants)
         if name is None or self.decide([Connect(host, port)], grants).verdict != "allow":
             return False
         address = Address(name, port)
+        if address.is_literal and any(grant.covers("net", address) for grant in grants):
+            return True
         return any(
             isinstance(rule.pattern, HostPattern) and rule.pattern.host == name
             for rule in self.rulebooks[0].rules["net", "allow"].candidates(address)

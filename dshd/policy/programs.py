@@ -50,13 +50,18 @@ _OPTIONS = {
 
 def program_name(written: str) -> str:
     """A bare name for a system program, else a normal path: `./ls` is not `ls`."""
-    if "/" not in written or "=" in written.partition("/")[0]:
+    if written == base_name(written):
         return written
     path = posixpath.normpath(written)
     folder, name = posixpath.split(path)
     if folder in _SYSTEM_FOLDERS:
         return name
     return path if path.startswith(("/", "../", HOLE)) else f"./{path}"
+
+
+def base_name(program: str) -> str:
+    """Without its folder. The word may also be `NAME=value`, which has none."""
+    return program if "=" in program.partition("/")[0] else posixpath.basename(program)
 
 
 def without_options(name: str, words: Sequence[Word]) -> tuple[Sequence[Word], bool]:

@@ -1,7 +1,6 @@
 """`run` patterns: a prefix of words, with `a|b`, `*` inside a word, `...` and a closing `$`."""
 
 import glob
-import posixpath
 import re
 import shlex
 from collections.abc import Hashable, Iterator, Sequence
@@ -9,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from dshd.policy.effects import HOLE, Command, Spread, Word
 from dshd.policy.patterns.base import BadPattern, Match
-from dshd.policy.programs import is_bare_interpreter, program_name, without_options
+from dshd.policy.programs import base_name, is_bare_interpreter, program_name, without_options
 
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|\\.|[|*]|[^\s'"\\|*]+""", re.DOTALL)
 _WORD = re.compile(rf"(?:{_PIECE.pattern})++", re.DOTALL)
@@ -57,7 +56,7 @@ def _alternatives(word: str) -> list[list[str]]:
 def _program_choices(word: str) -> tuple[_Choice, _Choice]:
     """The first word, for narrow and for wide matching. Widely, any folder will do."""
     paths = [program_name(HOLE.join(parts)) for parts in _alternatives(word)]
-    names = [path if HOLE in path else posixpath.basename(path) for path in paths]
+    names = [path if HOLE in path else base_name(path) for path in paths]
     return _Choice([p.split(HOLE) for p in paths]), _Choice([n.split(HOLE) for n in names])
 
 
@@ -68,7 +67,7 @@ class Invocation:
         self.words = command.words
         self.arguments = command.words[1:]
         self.program = program_name(command.words[0].shape)
-        self.name = posixpath.basename(self.program)
+        self.name = base_name(self.program)
         self.plain_arguments, self.options_are_harmless = without_options(self.name, self.arguments)
 
     def keys(self, wide: bool) -> Iterator[Hashable]:

@@ -11,6 +11,7 @@ from dshd.policy.patterns.base import BadPattern, Match
 
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _WITH_PORT = re.compile(r"(\[.*\]|[^:]*):([0-9]{1,5}|\*)")
+_LITERAL = re.compile(r"[0-9.]+|.*:.*")
 _LONGEST_NAME = 253
 PORTS = range(1, 65536)
 
@@ -39,6 +40,11 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it says by itself where it leads."""
+        return self.host == "localhost" or bool(_LITERAL.fullmatch(self.host))
 
     def keys(self, wide: bool) -> Sequence[str]:
         labels = self.host.split(".")

@@ -1,10 +1,10 @@
 """The two ways in which analysis gives up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 
 MAX_BYTES = 1024 * 1024
-MAX_DEPTH = 100
+MAX_DEPTH = 64
 _ADVICE = "Put it in a script file, and run that."
 TOO_LONG = f"The command line is over 1 MB. {_ADVICE}"
 TOO_DEEP = f"The command line is nested over {MAX_DEPTH} deep. {_ADVICE}"
@@ -30,17 +30,20 @@ class Budget:
         self._depth = 0
         self._characters = 4 * MAX_BYTES  # code in quotes is read once for each level
 
-    def spend(self, text: str) -> None:
+    def spend(self, text: Sized) -> None:
         self._characters -= len(text)
         if self._characters < 0:
             raise TooBig(f"The command line holds too much code within code. {_ADVICE}")
+
+    def check_depth(self, further: int = 0) -> None:
+        if self._depth + further > MAX_DEPTH:
+            raise TooBig(TOO_DEEP)
 
     @contextmanager
     def deeper(self) -> Iterator[None]:
         self._depth += 1
         try:
-            if self._depth > MAX_DEPTH:
-                raise TooBig(TOO_DEEP)
+            self.check_depth()
             yield
         finally:
             self._depth -= 1
