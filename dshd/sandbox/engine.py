@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HOME_LABEL = "dshd.home"
+_OLDEST_API = "1.40"
 
 _ending: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
@@ -28,7 +29,8 @@ class Engine:
     def __init__(self, env: Mapping[str, str], home: Home) -> None:
         self.labels = {"dshd": "", HOME_LABEL: str(home.state)}
         # The SDK takes an empty mapping to mean the daemon's own environment.
-        self._env = {"DOCKER_HOST": ""} | {k: v for k, v in env.items() if k.startswith("DOCKER_")}
+        self._env = {k: v for k, v in env.items() if k.startswith("DOCKER_") and v}
+        self._env.setdefault("DOCKER_HOST", "")
         self._client: APIClient | None = None
         self._connecting = threading.Lock()
 
@@ -53,26 +55,12 @@ class Engine:
             raise self._unreachable(error) from error
 
     def _connect(self) -> "APIClient":
-        import docker
-        from docker.context import ContextAPI
-
         with self._connecting:
             if self._client is None:
-                host = self._env["DOCKER_HOST"]
-                if not host:
-                    name = self._env.get("DOCKER_CONTEXT") or None
-                    if (context := ContextAPI.get_context(name)) is None:
-                        raise EngineError(
-                            "The chosen Docker context does not exist.",
-                            "Pick one from `docker context ls`.",
-                        )
-                    host = context.Host or ""
-                if host.startswith("ssh:"):
-                    raise EngineError(
-                        "dshd cannot reach a Docker engine over ssh://.",
-                        "Forward its socket with `ssh -L`, and point DOCKER_HOST at this end.",
-                    )
-                self._client = docker.from_env(environment=self._env).api
+                _check_address(self._env)
+                with _client(self._env, _OLDEST_API) as probe:
+                    version = probe.version(api_version=False)["ApiVersion"]
+                self._client = _client(self._env, version)
             return self._client
 
     def _unreachable(self, error: Exception) -> EngineError:
@@ -119,3 +107,31 @@ class Engine:
         """Drop the idle connections."""
         if self._client is not None:
             self._client.close()
+
+
+def _client(env: dict[str, str], version: str) -> "APIClient":
+    import docker
+
+    client = docker.from_env(environment=env, version=version).api
+    # Or REQUESTS_CA_BUNDLE would replace the engine's CA. The SDK's own version probe would run
+    # before this could be set.
+    client.trust_env = False
+    return client
+
+
+def _check_address(env: Mapping[str, str]) -> None:
+    from docker.context import ContextAPI
+
+    host = env["DOCKER_HOST"]
+    if not host:
+        context = ContextAPI.get_context(env.get("DOCKER_CONTEXT") or None)
+        if context is None:  # the SDK would quietly use another engine
+            raise EngineError(
+                "The chosen Docker context does not exist.", "Pick one from `docker context ls`."
+            )
+        host = context.Host or ""
+    if host.startswith("ssh:"):
+        raise EngineError(
+            "dshd cannot reach a Docker engine over ssh://.",
+            "Forward its socket with `ssh -L`, and point DOCKER_HOST at this end.",
+        )

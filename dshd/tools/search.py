@@ -9,6 +9,7 @@ from pydantic import Field
 from dshd.policy.actions import Action, ReadPath
 from dshd.tools.base import Arguments, CallContext, Tool
 from dshd.tools.paths import absolute, relative
+from dshd.tools.text import split_lines
 from dshd.wire.errors import DshdError
 from dshd.wire.events.loop import ToolOutput
 
@@ -42,7 +43,7 @@ class Glob(Tool[SearchArguments]):
 
     async def run(self, arguments: SearchArguments, context: CallContext) -> ToolOutput:
         folder, pattern = _split(arguments, context.cwd)
-        return await _search(rf"{_files(folder, pattern, context.cwd)} | tr '\0' '\n'", context)
+        return await _search(rf"{_files(folder, pattern)} | tr '\0' '\n'", context)
 
 
 def _split(arguments: SearchArguments, cwd: str) -> tuple[str, str]:
@@ -74,24 +75,17 @@ class Grep(Tool[GrepArguments]):
         path = absolute(arguments.path, context.cwd)
         search = f"{_RIPGREP} {_MATCHES} --regexp {quote(arguments.pattern)}"
         if arguments.include:
-            files = _files(path, arguments.include, context.cwd)
+            files = _files(path, arguments.include)
             return await _search(f"{files} | xargs -0 {search} -- /dev/null", context)
-        return await _search(f"{search} {_operand(path, context.cwd)}", context)
+        return await _search(f"{search} {quote(path)}", context)
 
 
-def _operand(path: str, cwd: str) -> str:
-    return "</dev/null" if path == cwd else f"-- {quote(relative(path, cwd))}"
-
-
-def _files(folder: str, pattern: str, cwd: str) -> str:
+def _files(folder: str, pattern: str) -> str:
     """A command that lists the matching files, each ended by a NUL."""
     regex = _regex(pattern.removeprefix("./"))
-    if "/" not in pattern:
-        start = "(?:^|/)"
-    else:
-        start = "^" if folder == cwd else "^" + _literal(relative(folder, cwd).rstrip("/") + "/")
+    start = f"^{_literal(folder.rstrip('/'))}/" if "/" in pattern else "/"
     return (
-        f"{_RIPGREP} --files --null {_operand(folder, cwd)}"
+        f"{_RIPGREP} --files --null {quote(folder)}"
         f" | rg --no-config --null-data --regexp {quote(f'{start}{regex}$')}"
     )
 
@@ -126,8 +120,8 @@ async def _search(command: str, context: CallContext) -> ToolOutput:
         stop=context.stop,
         max_bytes=1 << 20,
     )
-    lines = [line.decode(errors="replace") + "\n" for line in stdout.splitlines()]
-    found = "".join(lines[:_MOST_LINES])
+    lines = [relative(line, context.cwd) for line in split_lines(stdout.decode(errors="replace"))]
+    found = "".join(lines[:_MOST_LINES]).replace("\r\n", "\n")
     if ending.stopped:
         return ToolOutput(outcome="interrupted", content=f"{found}[Stopped before the end.]")
     if ending.timed_out:

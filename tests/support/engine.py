@@ -57,3 +57,19 @@ async def sandbox(shared_sandbox):
     """The module's one sandbox, with no process running and an empty /workspace."""
     await shared_sandbox.run(["bash", "-c", "kill -9 -1; chmod -R u+rwx .; find . -delete"])
     return shared_sandbox
+
+
+async def bash(sandbox, line, **options):
+    return await sandbox.run(["bash", "-c", line], **options)
+
+
+async def until(sandbox, condition):
+    """Wait until a shell condition holds in the sandbox."""
+    waited = await bash(sandbox, f"until {condition}; do sleep 0.02; done", timeout=60)
+    assert waited.exit_code == 0, f"never came true: {condition}"
+
+
+async def sleepers(sandbox):
+    """The argument of each `sleep` that runs in the sandbox."""
+    listing = (await sandbox.run(["pgrep", "-ax", "sleep"])).output
+    return sorted(line.split()[-1] for line in listing.splitlines())

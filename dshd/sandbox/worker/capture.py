@@ -1,12 +1,11 @@
 """Keeps a command's output: its two ends in memory and, if it is long, the whole in a file."""
 
-import fcntl
 import os
 from contextlib import suppress
 
 from .excerpt import Excerpt
 from .loop import Callback, Loop
-from .streams import discard, waiting
+from .streams import discard, waiting, widen
 
 FOLDER = "/tmp/dshd-output"
 
@@ -100,8 +99,7 @@ class Capture:
         if self._file is None and not self.excerpt.fits(len(data)):
             self._file = OutputFile(self._files)
             self._file.add(bytes(self.excerpt.kept))
-            with suppress(OSError):  # a flood costs less in larger reads
-                fcntl.fcntl(self._fd, fcntl.F_SETPIPE_SZ, len(_buffer))
+            widen(self._fd, len(_buffer))
         if self._file is not None:
             self._file.add(data)
         self.excerpt.add(data)

@@ -62,15 +62,16 @@ class Command:
     def _end(self) -> None:
         self._loop.cancel(self._time_out)
         code = -signal.SIGKILL if self._status is None else os.waitstatus_to_exitcode(self._status)
+        exit_code = code if code >= 0 else 128 - code
         on_end, self.on_end = self.on_end, lambda _: None
         on_end(
             {
-                "exit_code": code if code >= 0 else 128 - code,
+                "exit_code": exit_code,
                 "signal": None if code >= 0 else -code,
                 "timed_out": self._why == "timed_out",
                 "stopped": self._why == "stopped",
                 "memory_killed": self._commands.memory_kills.read() > self._memory_kills,
-                "over_limit": "disk" if code == -signal.SIGXFSZ else self.over_limit,
+                "over_limit": "disk" if exit_code == 128 + signal.SIGXFSZ else self.over_limit,
             }
         )
 

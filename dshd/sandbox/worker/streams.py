@@ -6,15 +6,24 @@ import select
 import struct
 import termios
 from collections import deque
+from contextlib import suppress
 
 from .frames import CHUNK, LAST_OUTPUT, Lane
 from .link import Call
 from .loop import Loop
 
+_PIPE_SIZE = 1 << 16
+
 
 def waiting(fd: int) -> int:
     """How many bytes a pipe holds now."""
     return min(int(struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0]), LAST_OUTPUT)
+
+
+def widen(fd: int, size: int) -> None:
+    """A busy pipe costs less in larger reads. Not every pipe, as the kernel rations their room."""
+    with suppress(OSError):
+        fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, size)
 
 
 def discard(loop: Loop, fd: int) -> None:
@@ -52,6 +61,8 @@ class Source:
         except BlockingIOError:
             return
         self._call.send_data(self._lane, data)
+        if len(data) == _PIPE_SIZE:
+            widen(self._fd, 2 * CHUNK)
         if not data:
             del self._call.on_credit[self._lane]
         if not data or not self._call.credit[self._lane]:

@@ -1,0 +1,101 @@
+import http.server
+import io
+import os
+import secrets
+import tarfile
+import threading
+
+import anyio
+import pytest
+
+from dshd.sandbox import EngineError, build_settings, ensure_image, images
+from dshd.wire.errors import DshdError
+
+
+@pytest.fixture
+async def recipe(engine, base_image, tmp_path, monkeypatch):
+    """Makes a short script the base recipe, and removes what is built from it."""
+    marker = secrets.token_hex(8)
+    monkeypatch.setattr(images, "shipped", lambda name: tmp_path)
+    monkeypatch.setattr(images, "_CONFIG", {**images._CONFIG, "Env": [f"MARKER={marker}"]})
+    yield (tmp_path / "base.sh").write_text
+
+    def remove(api):
+        for image in api.images("dshd-base"):
+            if f"MARKER={marker}" in api.inspect_image(image["Id"])["Config"]["Env"]:
+                api.remove_image(image["Id"])
+
+    await engine.call(remove)
+
+
+async def test_an_image_that_is_there_is_found_silently(engine, base_image):
+    lines = []
+    assert await ensure_image(engine, None, {}, lines.append) == base_image
+    assert await ensure_image(engine, base_image, {}, lines.append) == base_image
+    assert lines == []
+
+
+async def test_callers_at_once_build_once_and_leave_no_setting_behind(engine, base_image, recipe):
+    recipe('echo "index $PIP_INDEX_URL"; touch /built')
+    env = {"PIP_INDEX_URL": "https://me:hunter2@index.invalid/simple"}
+    tags, lines = set(), []
+
+    async def ensure():
+        tags.add(await ensure_image(engine, None, env, lines.append))
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(3):
+            tasks.start_soon(ensure)
+    [tag] = tags
+    assert tag != base_image
+    assert lines.count("index https://****@index.invalid/simple") == 1
+
+    def examine(api):
+        container = api.create_container(tag, "ls -A /", host_config={"NetworkMode": "none"})
+        try:
+            api.start(container)
+            api.wait(container)
+            return api.logs(container).decode(), repr([api.history(tag), api.inspect_image(tag)])
+        finally:
+            api.remove_container(container, force=True)
+
+    files, records = await engine.call(examine)
+    assert "built" in files.split()
+    assert build_settings.FOLDER[1:] not in files
+    assert "hunter2" not in records
+
+
+async def test_a_failed_build_shows_its_last_lines_and_leaves_nothing(engine, recipe):
+    recipe("echo no such mirror >&2; false; echo unreached")
+    with pytest.raises(DshdError, match=r"no such mirror\n Check"):
+        await ensure_image(engine, None, os.environ, lambda line: None)
+    mine = {"label": [f"{name}={value}" for name, value in engine.labels.items()]}
+    assert await engine.call(lambda api: api.containers(all=True, filters=mine)) == []
+
+
+async def test_an_image_that_cannot_be_pulled_is_explained(engine):
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as registry:
+        threading.Thread(target=registry.serve_forever, args=[0.01]).start()
+        try:
+            with pytest.raises(EngineError, match="pulling it failed"):
+                await ensure_image(engine, f"127.0.0.1:{registry.server_port}/none", {}, print)
+        finally:
+            registry.shutdown()
+
+
+def test_a_build_gets_the_hosts_indexes_but_not_its_folders(tmp_path):
+    (tmp_path / "ca.pem").write_text("the bundle")
+    (tmp_path / "pip.conf").write_text(
+        "[global]\nindex_url = https://a.invalid/$(x)\nconstraint = /c.txt\nfind-links = /wheels\n"
+        f"extra-index-url =\n  file:///simple\n  https://b.invalid\ncert = {tmp_path}/ca.pem\n"
+    )
+    env = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "HTTPS_PROXY": "http://p", "KEY": "k"}
+    with tarfile.open(fileobj=io.BytesIO(build_settings.archive("true", env))) as tar:
+        files = {entry.name.split("/")[1]: tar.extractfile(entry).read().decode() for entry in tar}
+    assert files["ca.pem"] == "the bundle"
+    assert {
+        "export PIP_INDEX_URL='https://a.invalid/$(x)'",
+        "export PIP_EXTRA_INDEX_URL=https://b.invalid",
+        "export https_proxy=http://p",
+    } <= set(files["run"].splitlines())
+    assert not any(word in files["run"] for word in ["file:", "c.txt", "wheels", "KEY"])

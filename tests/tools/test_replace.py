@@ -1,0 +1,73 @@
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dshd.tools.replace import replace
+from dshd.tools.text import decode, encode, unified_diff
+from dshd.wire.errors import DshdError
+
+
+def edited(content, old, new, everywhere=False):
+    return encode(replace(decode(content), old, new, everywhere=everywhere)[0])
+
+
+CASES = {
+    "LF text matches CRLF": (b"a\r\nb\r\nc\r\n", "a\nb", "a\nx\ny", b"a\r\nx\r\ny\r\nc\r\n"),
+    "one line becomes two": (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
+    "match starts at a line end": (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+    "mixed ends": (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd", "a\nB\nc\nD", b"a\r\nB\nc\r\nD\n"),
+    "line ends edited on purpose": (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
+    "CRLF text matches LF": (b"a\nb\n", "a\r\nb", "a\r\nc", b"a\nc\n"),
+    "BOM and no last newline": (b"\xef\xbb\xbfa\nb", "a", "x", b"\xef\xbb\xbfx\nb"),
+    "Latin-1 elsewhere": (b"# caf\xe9\nx = 1\n", "1", "2", b"# caf\xe9\nx = 2\n"),
+    "Latin-1 in the match": (b"caf\xe9 = 1\n", "caf\ufffd = 1", "caf\ufffd = 2", b"caf\xe9 = 2\n"),
+    "backslashes stay": (b"a\r\n", "a\n", "\\1\\n\n", b"\\1\\n\r\n"),
+    "form feed and lone CR": (b"a\x0cb\rc\r\n", "c", "d", b"a\x0cb\rd\r\n"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_edit_changes_only_what_it_matched(case):
+    content, old, new, expected = CASES[case]
+    assert edited(content, old, new) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "new", "message"),
+    [
+        (b"x\ny\nx\n", "x", "z", "at lines 1, 3"),
+        (b"aaa", "aa", "b", "more than once"),
+        (b"one\ndef f():\n\treturn 1\n", "def f():\n    return 1", "", "2\tdef f.*\n3\t\treturn 1"),
+        (b"one\n", "zzzz", "", "Nothing in it comes close"),
+        (b"", "\n", "", "does not occur"),
+        (b"caf\xe9 x", "x", "é", "mix two encodings"),
+        (b"\xe9\xe8", "\ufffd\ufffd", "\ufffd", "unclear which bytes"),
+    ],
+)
+def test_an_edit_that_could_go_wrong_says_why(content, old, new, message):
+    with pytest.raises(DshdError, match=message):
+        edited(content, old, new)
+
+
+texts = st.text("ab \n", max_size=30)
+
+
+@settings(derandomize=True, deadline=None)
+@given(texts, texts.filter(bool), texts, texts)
+def test_a_crlf_file_gets_the_same_edit_as_an_lf_one(before, old, new, after):
+    text = f"{before}{old}{after}x\n"
+    expected = text.replace(old, new).replace("\n", "\r\n")
+    assert replace(text.replace("\n", "\r\n"), old, new, everywhere=True)[0] == expected
+
+
+@pytest.mark.parametrize("line", [0, 1, 50, 98, 99])
+def test_git_can_apply_the_diff(tmp_path, line):
+    lines = [str(n % 7) for n in range(100)]
+    before, after = "\n".join(lines), "\n".join([*lines[:line], "new", "too", *lines[line + 1 :]])
+    (tmp_path / "f").write_text(before)
+    diff = unified_diff("f", before, after)
+    subprocess.run(["git", "apply"], input=diff.encode(), cwd=tmp_path, check=True)
+    assert (tmp_path / "f").read_text() == after
+    assert f"@@ -{max(line - 2, 1)}," in diff
