@@ -15,10 +15,11 @@ T = TypeVar("T")
 
 _FLUSH_SECONDS = 0.03  # how long an event that no effect waits for may stay in memory
 _RETRY_SECONDS = 1.0
-_PAGE_CHARACTERS = 1 << 20
 
 
 class Store:
+    PAGE_CHARACTERS = 1 << 20  # a shorter page is the last
+
     def __init__(self, path: Path) -> None:
         self.on_commit: Callable[[str], None] = lambda session: None
         self._writer = Database(path)
@@ -86,7 +87,7 @@ class Store:
             start += len(page)
 
     async def page(self, session: str, start: int) -> list[str]:
-        return await self.read(lambda database: database.lines(session, start, _PAGE_CHARACTERS))
+        return await self.read(lambda base: base.lines(session, start, self.PAGE_CHARACTERS))
 
     async def history(self, session: str) -> tuple[list[Event[Payload]], int]:
         lines, length = await self.read(lambda database: database.history(session))

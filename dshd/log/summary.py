@@ -16,7 +16,7 @@ class Summary:
         self.start = SessionStart(project="")
         self.title = ""
         self.created = self.updated = 0
-        self.turns = 0
+        self.turns = self.turn_seq = 0
         self.running = False
         self.open_asks = 0
         self.reason: EndKind | None = None
@@ -26,12 +26,12 @@ class Summary:
         match event.data:
             case SessionStart() as start:
                 self.start, self.created = start, event.time
-            case InboxQueued(text=text) if not self.title:
+            case InboxQueued(text=text, origin="user") if not self.title:
                 self.title = text.strip()[:_TITLE_LENGTH]
             case ToolCall(name=name, arguments=arguments) if not self.title:
                 self.title = f"{name} {arguments}"[:_TITLE_LENGTH]
             case TurnStart(turn=turn):
-                self.turns, self.running = turn, True
+                self.turns, self.turn_seq, self.running = turn, event.seq, True
             case TurnEnd(reason=reason):
                 self.running, self.reason = False, reason.kind
             case ApprovalAsked():
@@ -49,6 +49,7 @@ class Summary:
             created=self.created,
             updated=self.updated,
             turns=self.turns,
+            turn_seq=self.turn_seq,
             status="waiting" if self.open_asks else "running" if self.running else "idle",
             reason=self.reason,
         )

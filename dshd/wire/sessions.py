@@ -15,5 +15,6 @@ class SessionInfo(Wire):
     created: int
     updated: int
     turns: int
+    turn_seq: int  # where the last turn starts in the log
     status: Literal["idle", "running", "waiting"]  # `waiting` for an approval
     reason: EndKind | None = None  # how the last turn ended

@@ -7,6 +7,7 @@ from dshd.wire.chunks import Chunk, FinishReason
 from dshd.wire.events.base import Payload
 from dshd.wire.events.session import Origin
 from dshd.wire.messages import Call, Image, Route, ToolSpec, Usage
+from dshd.wire.options import Options
 
 Outcome = Literal[
     "ok",
@@ -31,16 +32,28 @@ class InStep(InTurn):
 
 
 class TurnStart(InTurn):
-    """The session woke. `loop` names the loop that runs this turn."""
+    """The session woke. A `direct` turn does what a client asked, and claims no input."""
 
     type = "turn/start"
-    loop: str
+    options: Options
+    direct: bool | None = None
+
+
+class TurnCancel(InTurn):
+    """Someone cancelled the turn, or just one call of it."""
+
+    type = "turn/cancel"
+    call_id: str | None = None
 
 
 class StepStart(InStep):
-    """One model reply and its tool calls begin. Steps count from 1 in each turn."""
+    """One model reply and its tool calls begin. Steps count from 1 in each turn.
+
+    An `aside`, such as a request for a summary, neither sees the conversation nor joins it.
+    """
 
     type = "step/start"
+    aside: bool | None = None
 
 
 class UserMessage(InStep):
@@ -142,6 +155,35 @@ class StepEnd(InStep):
     """The step is over."""
 
     type = "step/end"
+
+
+class ContextCompacted(InTurn):
+    """Messages logged before seq `before` are replaced by `summary` in later requests.
+
+    With no summary they stay, and only their tool output is dropped. About `tokens` are left.
+    """
+
+    type = "context/compacted"
+    before: int
+    summary: str | None = None
+    tokens: int
+
+
+class TaskStarted(InTurn):
+    """The `task` call `callId` runs as the session `child`, whose `session/start` points back."""
+
+    type = "task/started"
+    call_id: str
+    child: str
+
+
+class PluginError(Payload):
+    """A plugin raised at a seam. What it was guarding did not go ahead."""
+
+    type = "plugin/error"
+    plugin: str
+    seam: str
+    message: str
 
 
 class EndReason(Wire):

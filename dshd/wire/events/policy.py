@@ -8,6 +8,7 @@ from dshd.wire.events.base import Payload
 Kind = Literal["run", "read", "write", "net", "tool"]
 Verdict = Literal["allow", "ask", "deny"]
 Scope = Literal["once", "session", "project"]
+AskKind = Literal["call", "landing", "net", "plan", "question"]
 Closing = Literal["approved", "denied", "unattended", "timeout", "cancelled", "restart"]
 
 
@@ -22,6 +23,28 @@ class Ruling(Wire):
     line: int | None = None
     why: str | None = None
 
+    def describe(self) -> str:
+        source = f"the rule `{self.rule}`" if self.rule else "the default"
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        where = f" ({place})" if place else ""
+        why = f": {self.why}" if self.why else ""
+        return f"{self.kind} `{self.target}`: {self.verdict} by {source}{where}{why}"
+
+
+class PolicyLoaded(Payload):
+    """Other rules came into force. `policy` is their hash."""
+
+    type = "policy/loaded"
+    policy: str
+    warnings: tuple[str, ...] = ()
+
+
+class PolicyError(Payload):
+    """An edit broke a policy file. The last good rules stay in force."""
+
+    type = "policy/error"
+    message: str
+
 
 class PolicyDecision(Payload):
     """The verdict on the `tool/call` that it cites. `policy` is the hash of the rules in force."""
@@ -34,14 +57,19 @@ class PolicyDecision(Payload):
 
 
 class ApprovalAsked(Payload):
-    """A person must decide. `subject` is the exact command, host, diff or question."""
+    """A person must decide. `subject` is the exact command, host, diff, plan or question.
+
+    `remembers` has the rules that a yes for the session or project would grant.
+    """
 
     type = "approval/asked"
     id: str
+    kind: AskKind
     call_id: str | None = None
     title: str
     subject: str
     rulings: tuple[Ruling, ...] = ()
+    remembers: tuple[str, ...] = ()
 
 
 class ApprovalDecided(Payload):

@@ -18,6 +18,14 @@ class SessionStart(Payload):
     parent: str | None = None
 
 
+class SessionForked(Payload):
+    """All events before this one are a copy of `origin`, as far as the end of its `turn`."""
+
+    type = "session/forked"
+    origin: str
+    turn: int
+
+
 class InboxQueued(Payload):
     """Input was accepted. It is on disk before its sender hears so."""
 

@@ -1,0 +1,64 @@
+"""About how many tokens the next request holds: the provider's last count, plus what came since."""
+
+from collections.abc import Iterable
+
+from dshd.wire.events import Event, Payload
+from dshd.wire.events.loop import (
+    AssistantMessage,
+    ContextCompacted,
+    RequestHeader,
+    StepStart,
+    ToolResult,
+    UserMessage,
+)
+from dshd.wire.messages import Message, Prompt, Reply, Results
+
+CHARACTERS_PER_TOKEN = 3.5
+_TOKENS_PER_IMAGE = 1500
+_TOKENS_PER_SCHEMA = 80
+
+
+class Fullness:
+    def __init__(self) -> None:
+        self._counted = 0  # by the provider, the header included
+        self._guessed = 0
+        self._aside = False
+
+    def tokens(self, header: RequestHeader) -> int:
+        if self._counted:
+            return self._counted + self._guessed
+        tools = sum(_guess(tool.description) + _TOKENS_PER_SCHEMA for tool in header.tools)
+        return _guess(header.system) + tools + self._guessed
+
+    def apply(self, event: Event[Payload]) -> None:
+        match event.data:
+            case StepStart(aside=aside):
+                self._aside = bool(aside)
+            case ContextCompacted(tokens=tokens):
+                self._counted, self._guessed = 0, tokens
+            case _ if self._aside:
+                pass
+            case AssistantMessage(usage=usage) if usage and usage.input_tokens:
+                self._counted, self._guessed = usage.input_tokens + usage.output_tokens, 0
+            case AssistantMessage(text=text, reasoning=reasoning, calls=calls):
+                self._guessed += tokens_in([Reply(text, calls, reasoning)])
+            case UserMessage(text=text, images=images) | ToolResult(content=text, images=images):
+                self._guessed += _guess(text, len(images or ()))
+
+
+def tokens_in(messages: Iterable[Message]) -> int:
+    total = 0
+    for message in messages:
+        match message:
+            case Prompt(text=text, images=images):
+                total += _guess(text, len(images))
+            case Reply(text=text, reasoning=reasoning, calls=calls):
+                total += sum(map(_guess, (text, reasoning, *(call.arguments for call in calls))))
+            case Results(results=results):
+                total += sum(_guess(result.text, len(result.images)) for result in results)
+    return total
+
+
+def _guess(text: str, images: int = 0) -> int:
+    size = len(text.encode(errors="replace"))  # scripts that take more bytes take more tokens
+    return round(size / CHARACTERS_PER_TOKEN) + images * _TOKENS_PER_IMAGE

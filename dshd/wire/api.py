@@ -1,0 +1,158 @@
+"""Bodies of the HTTP API's requests and replies."""
+
+from typing import Any, Literal
+
+from dshd.wire.base import Wire
+from dshd.wire.events.loop import EndKind
+from dshd.wire.events.policy import Ruling, Verdict
+from dshd.wire.events.session import Lane
+from dshd.wire.events.workspace import Changed, Status
+from dshd.wire.messages import Image, Usage
+from dshd.wire.options import Settings
+
+Until = Literal["now", "idle", "never"]  # when an event stream ends
+
+
+class Problem(Wire):
+    """The body of every error reply."""
+
+    cause: str
+    cure: str
+
+
+class DaemonStatus(Wire):
+    pid: int
+    version: str
+    socket: str
+    running: int  # sessions with a turn in progress
+
+
+class Input(Wire):
+    lane: Lane = "followup"
+    text: str
+    images: tuple[Image, ...] = ()
+    settings: Settings | None = None  # without them, the session's last ones hold
+
+
+class DirectCall(Wire):
+    """A tool call by a client, with no model. `relay` streams all of a command's output."""
+
+    name: str
+    arguments: dict[str, Any]
+    relay: bool = False
+    settings: Settings
+
+
+class Accepted(Wire):
+    """The request is on disk. What comes of it is logged from `seq` on."""
+
+    session: str
+    seq: int
+
+
+class Cancel(Wire):
+    call_id: str | None = None
+    wait: bool = False  # let the calls that have started finish
+    drain: bool = False  # reply only once the turn has ended
+
+
+class Cancelled(Wire):
+    session: str
+    was_running: bool
+
+
+class Fork(Wire):
+    turn: int | None = None
+
+
+class TurnReport(Wire):
+    """What came of a turn. `exitCode` is that of `dshd run`."""
+
+    session: str
+    turn: int
+    reason: EndKind
+    message: str | None
+    verdict: str
+    landed: tuple[str, ...]
+    held: tuple[str, ...]
+    steps: int
+    usage: Usage
+    cost: float | None
+    text: str
+    exit_code: int
+
+
+class Stats(Wire):
+    turns: int
+    steps: int
+    attempts: int
+    failed_attempts: int
+    usage: Usage
+    cost: float | None
+    reasons: dict[str, int]
+    outcomes: dict[str, int]
+
+
+class Audit(Wire):
+    session: str
+    events: int
+    violations: tuple[str, ...]
+
+
+class FileStat(Wire):
+    path: str
+    status: Status
+    added: int | None = None  # lines; none for a binary file
+    removed: int | None = None
+
+
+class Apply(Wire):
+    """`paths` are relative to the client's folder. With none, all that needs no approval lands."""
+
+    paths: tuple[str, ...] = ()
+    branch: str | None = None
+    settings: Settings | None = None
+
+
+class Kept(Wire):
+    """Changes that stay in the session."""
+
+    paths: tuple[str, ...]
+    why: str
+
+
+class Applied(Wire):
+    """What `apply` or `undo` wrote. With `conflicts`, nothing."""
+
+    changes: tuple[Changed, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    commit: str | None = None
+
+
+class PolicyQuery(Wire):
+    policy: str | None = None  # a preset's name or an absolute path
+    line: str | None = None  # to explain
+    sessions: tuple[str, ...] = ()  # to replay; with none, all of this project's
+
+
+class PolicyCheck(Wire):
+    hash: str
+    files: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+class Explanation(Wire):
+    verdict: Verdict
+    effects: tuple[Ruling, ...]
+    warnings: tuple[str, ...]
+
+
+class Redecided(Explanation):
+    """A past call that a policy would decide otherwise."""
+
+    session: str
+    seq: int
+    name: str
+    arguments: str
+    was: Verdict
