@@ -20,6 +20,7 @@ class Arguments(BaseModel):
 
 
 A = TypeVar("A", bound=Arguments)
+Relay = Callable[[Literal["stdout", "stderr"], bytes], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class CallContext:
     stop: anyio.Event  # once set, end soon and return what there is as `interrupted`
     preview: Callable[[str], None]  # shows output so far to whoever watches; may drop it
     # Set when a person runs the call themselves: it takes every byte of the output, in order.
-    relay: Callable[[Literal["stdout", "stderr"], bytes], Awaitable[None]] | None = None
+    relay: Relay | None = None
     takes_images: bool = False
 
 
@@ -45,6 +46,10 @@ class Tool(ABC, Generic[A]):
     def actions(self, arguments: A, cwd: str) -> Sequence[Action]:
         """What the call would do, for policy to judge."""
         return [UseTool(self.name)]
+
+    def subject(self, arguments: A) -> str:
+        """Exactly what a person is asked to approve."""
+        return arguments.model_dump_json(indent=2, exclude_defaults=True, by_alias=True)
 
     @abstractmethod
     async def run(self, arguments: A, context: CallContext) -> ToolOutput: ...

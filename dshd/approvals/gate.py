@@ -1,0 +1,69 @@
+"""One turn's way to policy and to people."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from dshd.approvals.asks import Approvals, Ask
+from dshd.log.session import SessionLog
+from dshd.log.summary import Summary
+from dshd.policy import Decision, Grant, narrowest_grants
+from dshd.policy.actions import Action
+from dshd.policy.live import LivePolicy
+from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, AskKind, Ruling
+
+_NOBODY_SAID_YES = {
+    "denied": "The user refused.",
+    "unattended": "It needs the user's approval, and nobody is there to give it.",
+    "timeout": "It needs the user's approval, and nobody answered in time.",
+    "cancelled": "The turn was cancelled before anybody answered.",
+}
+
+
+@dataclass(frozen=True)
+class Gate:
+    logs: Sequence[SessionLog]  # the session's own, then that of each one it is a subtask of
+    rules: LivePolicy
+    approvals: Approvals
+    patience: float | None  # seconds that an ask stays open; None when nobody is there
+
+    def grants(self) -> list[Grant]:
+        root = self.logs[-1]
+        return self.approvals.grants.in_force(root.view(Summary).start.project, root.id)
+
+    async def decide(self, actions: Iterable[Action]) -> Decision:
+        return (await self.rules.current()).decide(actions, self.grants())
+
+    async def ask(
+        self,
+        kind: AskKind,
+        title: str,
+        subject: str,
+        decision: Decision | None = None,
+        *,
+        call_id: str | None = None,
+        sources: Sequence[int] = (),
+    ) -> ApprovalDecided:
+        """Put a question to a person. If the caller is cancelled, the ask closes as `cancelled`."""
+        grants = narrowest_grants(decision) if decision else ()
+        asked = ApprovalAsked(
+            id=secrets.token_hex(4),
+            kind=kind,
+            call_id=call_id,
+            title=title,
+            subject=subject,
+            rulings=decisive(decision) if decision else (),
+            remembers=tuple(f"{grant.kind} {grant.pattern}" for grant in grants),
+        )
+        return await self.approvals.put(Ask(asked, self.logs, sources, grants), self.patience)
+
+
+def decisive(decision: Decision) -> tuple[Ruling, ...]:
+    """The rulings that gave the verdict."""
+    return tuple(ruling for ruling in decision.rulings if ruling.verdict == decision.verdict)
+
+
+def explain_refusal(decided: ApprovalDecided) -> str:
+    """For the model: why there was no yes."""
+    reason = f" Their reason: {decided.why}" if decided.why else ""
+    return _NOBODY_SAID_YES[decided.closing] + reason

@@ -1,0 +1,24 @@
+"""Writing dshd's own small state files."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from dshd.wire.errors import DshdError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash the file has its old content or its new, and never a mixture."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            with open(Path(scratch, path.name), "wb") as draft:
+                draft.write(content)
+                draft.flush()
+                os.fsync(draft.fileno())
+            os.replace(draft.name, path)
+    except OSError as error:
+        raise DshdError(
+            f"{path} cannot be saved: {error.strerror}.",
+            f"Make sure that you can write to {path.parent}, and that its disk has room.",
+        ) from error

@@ -1,0 +1,100 @@
+"""What every call passes, whoever makes it: arguments, policy, a person, then the tool."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dshd.approvals.gate import Gate, decisive, explain_refusal
+from dshd.log.database import LogFailure
+from dshd.log.session import SessionLog
+from dshd.policy import Decision
+from dshd.tools.base import Arguments, CallContext, Tool
+from dshd.tools.toolbox import BadCall, Toolbox
+from dshd.wire.errors import DshdError
+from dshd.wire.events import Event
+from dshd.wire.events.loop import ToolCall, ToolOutput
+from dshd.wire.events.policy import PolicyDecision
+
+_logger = logging.getLogger(__name__)
+
+
+class CallSeams(Protocol):
+    async def pre_execute(self, call: ToolCall, decision: Decision) -> Decision: ...
+
+    async def post_execute(self, call: ToolCall, output: ToolOutput) -> ToolOutput: ...
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """A call that may run, with the very arguments that were judged."""
+
+    call: ToolCall
+    tool: Tool[Any]
+    arguments: Arguments
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    log: SessionLog
+    toolbox: Toolbox
+    gate: Gate
+    seams: CallSeams
+    cwd: str
+
+    async def admit(self, event: Event[ToolCall]) -> Cleared | ToolOutput:
+        """Clear a call, or give the result that stands in for running it."""
+        call = event.data
+        try:
+            tool, arguments = self.toolbox.parse(call.name, call.arguments)
+        except BadCall as error:
+            return ToolOutput(outcome="error", content=str(error))
+        actions = tool.actions(arguments, self.cwd)
+        decision = await self.seams.pre_execute(call, await self.gate.decide(actions))
+        self._record(event, decision)
+        if decision.verdict == "ask":
+            decided = await self.gate.ask(
+                "call",
+                f"Allow this `{call.name}` call?",
+                tool.subject(arguments),
+                decision,
+                call_id=call.call_id,
+                sources=[event.seq],
+            )
+            if decided.closing != "approved":
+                content = f"This call did not run. {explain_refusal(decided)}\n{_rules(decision)}"
+                refused = decided.closing == "denied"
+                return ToolOutput(outcome="rejected" if refused else "denied", content=content)
+            decision = await self.gate.decide(actions)  # the rules may have changed meanwhile
+            if decision.verdict == "deny":
+                self._record(event, decision)
+        if decision.verdict == "deny":
+            content = f"Policy denies this call. Do not try to get around it.\n{_rules(decision)}"
+            return ToolOutput(outcome="denied", content=content)
+        return Cleared(call, tool, arguments)
+
+    async def execute(self, cleared: Cleared, context: CallContext) -> ToolOutput:
+        try:
+            output = await cleared.tool.run(cleared.arguments, context)
+        except LogFailure:
+            raise
+        except DshdError as error:
+            output = ToolOutput(outcome="error", content=str(error))
+        except Exception as error:
+            _logger.exception("The tool %s raised", cleared.call.name)
+            output = ToolOutput(outcome="error", content=f"The tool itself failed: {error!r}")
+        return await self.seams.post_execute(cleared.call, output)
+
+    def _record(self, event: Event[ToolCall], decision: Decision) -> None:
+        recorded = PolicyDecision(
+            call_id=event.data.call_id,
+            verdict=decision.verdict,
+            rulings=decision.rulings,
+            policy=self.gate.rules.policy.hash,
+        )
+        self.log.append(recorded, [event.seq])
+
+
+def _rules(decision: Decision) -> str:
+    # The model has no use for paths on the host.
+    nameless = {"file": None, "line": None}
+    return "\n".join(ruling.model_copy(update=nameless).describe() for ruling in decisive(decision))

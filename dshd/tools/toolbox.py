@@ -1,0 +1,73 @@
+"""The tools on offer in a step: how the model is told of them, and how its calls are read."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+from dshd.tools.base import Arguments, Tool
+from dshd.wire.base import to_json
+from dshd.wire.errors import DshdError
+from dshd.wire.messages import ToolSpec
+
+
+class BadCall(DshdError):
+    """Its message tells the model what a right call looks like."""
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[Tool[Any]]) -> None:
+        self.tools = {tool.name: tool for tool in tools}
+        self.specs = tuple(
+            ToolSpec(name=name, description=tool.description, parameters=_schema(tool))
+            for name, tool in self.tools.items()
+        )
+
+    def parallel_safe(self, name: str) -> bool:
+        return name in self.tools and self.tools[name].parallel_safe
+
+    def parse(self, name: str, raw: str) -> tuple[Tool[Any], Arguments]:
+        if name not in self.tools:
+            raise BadCall(
+                f"There is no tool named {name!r} here.", f"The tools are: {', '.join(self.tools)}."
+            )
+        tool = self.tools[name]
+        try:
+            return tool, tool.arguments.model_validate_json(raw.strip() or "{}")
+        except ValidationError as error:
+            problems = "; ".join(
+                f"{'.'.join(map(str, found['loc'])) or 'arguments'}: {found['msg']}"
+                for found in error.errors()[:10]
+            )
+            raise BadCall(
+                f"The arguments for `{name}` are not valid ({problems}).",
+                f"Send one JSON object that fits this schema: {to_json(_schema(tool))}",
+            ) from error
+
+
+class _LeanSchema(GenerateJsonSchema):
+    """Every token of a schema is sent with every request, and some servers choke on `anyOf`."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        if schema.get("default") is None:
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
+
+
+@cache
+def _schema_of(arguments: type[Arguments]) -> dict[str, Any]:
+    schema = arguments.model_json_schema(schema_generator=_LeanSchema)
+    schema.pop("title", None)
+    return schema
+
+
+def _schema(tool: Tool[Arguments]) -> dict[str, Any]:
+    return _schema_of(tool.arguments)
