@@ -1,0 +1,84 @@
+"""Reading a stored log again: to check it, to rebuild a request, or to try another policy on it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import anyio
+
+from dshd.agent.derivation import Derivation
+from dshd.agent.plugins import Plugin
+from dshd.agent.terms import dialects_of, tools_of
+from dshd.log.invariants import Checker
+from dshd.log.store import Store
+from dshd.log.transcript import Transcript
+from dshd.policy import Policy
+from dshd.policy.actions import WORKSPACE, UseTool
+from dshd.tools.paths import absolute
+from dshd.tools.toolbox import BadCall, Toolbox
+from dshd.wire.api import Audit, Redecided
+from dshd.wire.errors import DshdError, NotFound
+from dshd.wire.events import Event, Payload, parse_event
+from dshd.wire.events.loop import RequestStart, ToolCall
+from dshd.wire.events.policy import PolicyDecision
+from dshd.wire.sessions import SessionInfo
+
+History = Sequence[Event[Payload]]
+
+
+def checker(plugins: Mapping[str, Plugin]) -> Checker:
+    derivation = Derivation(dialects_of(plugins))
+    return Checker(lambda transcript: derivation.request(transcript).digest)
+
+
+async def audit(store: Store, session: str, plugins: Mapping[str, Plugin]) -> Audit:
+    checking = checker(plugins)
+    events = 0
+    async for page in store.pages(session):
+        await anyio.to_thread.run_sync(checking.feed, map(parse_event, page))
+        events += len(page)
+    return Audit(session=session, events=events, violations=tuple(checking.violations))
+
+
+def request_body(history: History, number: int, plugins: Mapping[str, Plugin]) -> bytes:
+    """The bytes of the `number`-th attempt, proven by the digest that was logged as it left."""
+    transcript = Transcript()
+    seen = 0
+    for event in history:
+        transcript.apply(event)
+        if isinstance(event.data, RequestStart) and (seen := seen + 1) == number:
+            request = Derivation(dialects_of(plugins)).request(transcript)
+            if request.digest != event.data.digest:
+                raise DshdError(
+                    f"Request {number} as rebuilt from the log is not the one that was sent.",
+                    "Run `dshd audit` to see where the log and the requests part.",
+                )
+            return request.body
+    raise NotFound(f"The session has made {seen} requests.", "They are counted from 1.")
+
+
+def redecide(
+    info: SessionInfo, history: History, policy: Policy, plugins: Mapping[str, Plugin]
+) -> Iterator[Redecided]:
+    """The calls that `policy` decides otherwise than they were."""
+    toolbox = Toolbox(tools_of(plugins))
+    cwd = absolute(info.subfolder, WORKSPACE)
+    calls = {event.seq: event.data for event in history if isinstance(event.data, ToolCall)}
+    for event in history:
+        if not isinstance(event.data, PolicyDecision) or not event.sources:
+            continue
+        if call := calls.pop(event.sources[0], None):
+            try:
+                tool, arguments = toolbox.parse(call.name, call.arguments)
+                decision = policy.decide(tool.actions(arguments, cwd))
+            except BadCall:  # a tool that only a running turn has
+                decision = policy.decide([UseTool(call.name)])
+            if decision.verdict != event.data.verdict:
+                yield Redecided(
+                    session=info.id,
+                    seq=event.sources[0],
+                    name=call.name,
+                    arguments=call.arguments,
+                    was=event.data.verdict,
+                    verdict=decision.verdict,
+                    effects=decision.rulings,
+                    warnings=(),
+                )

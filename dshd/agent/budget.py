@@ -1,0 +1,75 @@
+"""What a turn may spend, its subtasks included."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import anyio
+
+from dshd.agent.endings import Halt
+from dshd.config.settings import BudgetConfig
+from dshd.wire.errors import UsageError
+from dshd.wire.messages import Route, Usage
+from dshd.wire.options import Options
+
+_WARN_AT = 0.8
+_FEWEST_STEPS_TO_WARN = 10  # with fewer, the warning would come with the last one
+
+
+class _Meter(NamedTuple):
+    unit: str
+    flag: str
+    spent: float
+    limit: float
+
+
+class Budget:
+    def __init__(self, defaults: BudgetConfig, options: Options) -> None:
+        given = {name: limit for name, _ in defaults if (limit := getattr(options, name))}
+        self._limits = defaults.model_copy(update=given)
+        self._began = anyio.current_time()
+        self._steps = self._tokens = 0
+        self._cost = 0.0
+        self._warned: set[str] = set()
+
+    def charge(self, usage: Usage, route: Route) -> None:
+        """Count one reply."""
+        self._steps += 1
+        self._tokens += usage.input_tokens + usage.output_tokens
+        if route.price:
+            self._cost += usage.cost(route.price)
+
+    def check(self, route: Route) -> None:
+        """Raise unless there is room for another request."""
+        if self._limits.max_cost and not route.price:
+            raise UsageError(
+                f"A cost limit cannot be kept, since the price of {route.model} is not known.",
+                "Set `price` in its profile, or limit tokens instead.",
+            )
+        for meter in self._meters():
+            if meter.spent >= meter.limit:
+                raise Halt(
+                    "budget",
+                    f"The turn has used its budget of {meter.limit:,.10g} {meter.unit}.",
+                    f"Go on with `dshd run -c continue`, or raise {meter.flag}.",
+                )
+
+    def warnings(self) -> Iterator[str]:
+        """For the model, once for each limit that is near."""
+        for meter in self._meters():
+            near = _WARN_AT * meter.limit <= meter.spent < meter.limit
+            tiny = meter.unit == "steps" and meter.limit < _FEWEST_STEPS_TO_WARN
+            if near and not tiny and meter.unit not in self._warned:
+                self._warned.add(meter.unit)
+                left = round(meter.limit - meter.spent, 2)
+                yield f"This turn has {left:,.10g} {meter.unit} left. Bring the work to a close."
+
+    def _meters(self) -> list[_Meter]:
+        limits = self._limits
+        seconds = anyio.current_time() - self._began
+        meters = [
+            _Meter("steps", "--max-steps", self._steps, limits.max_steps),
+            _Meter("tokens", "--max-tokens", self._tokens, limits.max_tokens or 0),
+            _Meter("dollars", "--max-cost", self._cost, limits.max_cost or 0),
+            _Meter("seconds", "--max-seconds", seconds, limits.max_seconds or 0),
+        ]
+        return [meter for meter in meters if meter.limit]

@@ -1,0 +1,98 @@
+"""Runs one turn from `turn/start` to `turn/end`. Whatever fails is contained here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import anyio
+
+from dshd.agent.cancellation import Cancellation
+from dshd.agent.endings import ABORTED, reason_for
+from dshd.agent.loops import default_loop, find_loop
+from dshd.agent.plugins import Loop
+from dshd.agent.prepare import following_policy, prepare
+from dshd.agent.recovery import recover
+from dshd.agent.settle import settle
+from dshd.agent.subtask import Task
+from dshd.agent.terms import Terms, tools_of
+from dshd.agent.turn import Turn
+from dshd.log.database import LogFailure
+from dshd.log.progress import Progress
+from dshd.wire.events.loop import EndReason, TurnEnd, TurnStart
+from dshd.wire.options import Options
+
+if TYPE_CHECKING:
+    from dshd.agent.session import Session
+
+
+@dataclass
+class Job:
+    """A turn to run. It takes its input from the inbox, unless it has a `direct` loop."""
+
+    options: Options
+    env: Mapping[str, str] = field(repr=False)
+    direct: Loop | None = None
+    parent: Turn | None = None
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    turn: Turn | None = None
+    span: range = range(0)  # the seqs of its events, as far as they are known
+    started: anyio.Event = field(default_factory=anyio.Event)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+
+
+async def run_turn(session: "Session", job: Job) -> None:
+    log = session.log
+    recover(log)
+    number = log.view(Progress).turn + 1
+    start = log.append(TurnStart(turn=number, options=job.options, direct=bool(job.direct) or None))
+    job.span = range(start.seq, 2**63)
+    job.started.set()
+    try:
+        reason = await (
+            _run_subtask(session, job, job.parent) if job.parent else _run(session, job)
+        )
+    except Exception as error:
+        reason = reason_for(error)
+    end = log.append(TurnEnd(turn=number, reason=reason))
+    job.span = range(start.seq, end.seq + 1)
+    try:
+        await log.sync()
+    except LogFailure as error:
+        session.feed.fault = error
+
+
+async def _run(session: "Session", job: Job) -> EndReason:
+    terms = await Terms.read(session.services.home, session.root, job.options, job.env)
+    turn = job.turn = Turn(
+        session.services, session.log, session.feed, session.workspace, terms, job.cancellation
+    )
+    turn.tools = [*tools_of(terms.plugins), Task(turn, session.run_subtask)]
+    loop = job.direct or find_loop(terms.options.loop, terms.plugins)
+    session.observe_with(turn.seams)
+    with following_policy(turn):
+        with turn.cancellation.interruptible():
+            await prepare(turn, for_model=not job.direct)
+        if turn.cancellation.requested:
+            return ABORTED
+        try:
+            reason = await loop(turn)
+        except Exception as error:
+            reason = reason_for(error)
+        return await settle(turn, reason)
+
+
+async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:
+    """It works on its parent's files, which land or are held with the parent's turn."""
+    turn = job.turn = Turn(
+        parent.services,
+        session.log,
+        session.feed,
+        parent.workspace,
+        parent.terms,
+        job.cancellation,
+        parent,
+    )
+    turn.tools = tools_of(parent.terms.plugins)
+    turn.system = parent.system
+    session.observe_with(turn.seams)
+    return await default_loop(turn)

@@ -1,0 +1,63 @@
+"""Following a session. Each follower reads the log at its own pace, so none can slow a turn."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+
+import anyio
+
+from dshd.log.store import Store
+from dshd.wire.errors import DshdError
+from dshd.wire.notices import Notice
+
+Deliver = Callable[[Sequence[str], Sequence[Notice]], Awaitable[None]]  # events as JSON lines
+
+_KEPT_NOTICES = 64  # a follower that falls further behind loses the oldest
+_PAUSE_SECONDS = 0.015  # lets a fast turn's events gather into one delivery
+
+
+class _Follower:
+    def __init__(self) -> None:
+        self.notices: deque[Notice] = deque(maxlen=_KEPT_NOTICES)
+        self.news = anyio.Event()
+
+
+class Feed:
+    def __init__(self, store: Store, session: str) -> None:
+        self.fault: DshdError | None = None  # why the last turn's end is not on disk
+        self._store = store
+        self._session = session
+        self._followers: set[_Follower] = set()
+
+    def wake(self) -> None:
+        for follower in self._followers:
+            follower.news.set()
+
+    def publish(self, notice: Notice) -> None:
+        for follower in self._followers:
+            follower.notices.append(notice)
+        self.wake()
+
+    async def follow(self, start: int, done: Callable[[], bool], deliver: Deliver) -> None:
+        """Deliver committed events from seq `start` on, until there are no more and `done()`."""
+        follower = _Follower()
+        self._followers.add(follower)
+        try:
+            while True:
+                follower.news = anyio.Event()
+                last_round = done()
+                notices = [follower.notices.popleft() for _ in range(len(follower.notices))]
+                lines = await self._store.page(self._session, start)
+                if lines or notices:
+                    start += len(lines)
+                    await deliver(lines, notices)
+                if sum(map(len, lines)) >= self._store.PAGE_CHARACTERS:
+                    continue
+                if last_round:
+                    break
+                if not done():
+                    await anyio.sleep(_PAUSE_SECONDS)
+                    await follower.news.wait()
+        finally:
+            self._followers.remove(follower)
+        if self.fault:
+            raise self.fault

@@ -1,0 +1,88 @@
+"""The loops that come with dshd. A loop takes steps until it can say why the turn ends."""
+
+from collections.abc import Mapping
+
+from dshd.agent.compaction import summarise
+from dshd.agent.endings import ABORTED, COMPLETED
+from dshd.agent.plugins import Loop, Plugin
+from dshd.agent.report import final_text
+from dshd.agent.request import choose_endpoint
+from dshd.agent.step import run_calls, take_step
+from dshd.agent.turn import Turn
+from dshd.approvals.gate import explain_refusal
+from dshd.config.toml import nearest
+from dshd.log.transcript import Transcript
+from dshd.tools.base import Relay
+from dshd.tools.toolbox import Toolbox
+from dshd.wire.errors import UsageError
+from dshd.wire.events.loop import EndReason
+from dshd.wire.messages import Call
+
+_READ_ONLY_TOOLS = ("read", "glob", "grep", "ask_user", "finish")
+_PLAN_FIRST = (
+    "Plan first. For now you can only look. When you know what to do, reply with a short, concrete "
+    "plan. The user must approve it before you get the tools to carry it out."
+)
+
+
+async def until_model_stops(turn: Turn, toolbox: Toolbox) -> EndReason:
+    """Take steps until one ends the turn and no input waits for another."""
+    while True:
+        reason = await take_step(turn, toolbox)
+        if reason and not (reason.kind == "completed" and turn.input_waits and turn.step):
+            return reason
+
+
+async def default_loop(turn: Turn) -> EndReason:
+    toolbox = Toolbox(turn.tools)
+    while (reason := await until_model_stops(turn, toolbox)).kind == "completed" and turn.step:
+        with turn.cancellation.interruptible():
+            turn.notes += await turn.seams.turn_stopping()
+        if turn.cancellation.requested:
+            return ABORTED
+        if not turn.input_waits:
+            break
+    return reason
+
+
+async def plan_loop(turn: Turn) -> EndReason:
+    """Explore read-only, have a plan approved, then act."""
+    toolbox = Toolbox(tool for tool in turn.tools if tool.name in _READ_ONLY_TOOLS)
+    turn.notes.append(_PLAN_FIRST)
+    while (reason := await until_model_stops(turn, toolbox)).kind == "completed" and turn.step:
+        plan = final_text(turn.log.history)
+        with turn.cancellation.interruptible():
+            decided = await turn.gate.ask("plan", "Carry out this plan?", plan)
+        if turn.cancellation.requested:
+            return ABORTED
+        if decided.closing == "approved":
+            turn.notes.append("The user approved the plan. Carry it out.")
+            return await default_loop(turn)
+        if not decided.why:
+            message = f"The plan was not carried out. {explain_refusal(decided)}"
+            return EndReason(kind="blocked", message=message)
+        turn.notes.append(f"{explain_refusal(decided)}\nReply with a better plan.")
+    return reason
+
+
+def find_loop(name: str, plugins: Mapping[str, Plugin]) -> Loop:
+    loops = {name: loop for plugin in plugins.values() for name, loop in plugin.loops.items()}
+    loops |= {"default": default_loop, "plan": plan_loop}
+    if name not in loops:
+        raise UsageError(f"There is no loop named {name!r}.", nearest(name, loops))
+    return loops[name]
+
+
+async def one_call(name: str, arguments: str, relay: Relay | None, turn: Turn) -> EndReason:
+    """A client's own call, with no model."""
+    with turn.open_step():
+        call = Call(id=f"direct-{turn.number}", name=name, arguments=arguments)
+        await run_calls(turn, Toolbox(turn.tools), [call], relay)
+    return ABORTED if turn.cancellation.requested else COMPLETED
+
+
+async def compact_all(turn: Turn) -> EndReason:
+    if count := len(turn.log.view(Transcript).messages):
+        endpoint = await choose_endpoint(turn)
+        await summarise(turn, endpoint, count, endpoint.route.context_window)
+    return ABORTED if turn.cancellation.requested else COMPLETED

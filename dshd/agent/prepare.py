@@ -1,0 +1,77 @@
+"""A turn's way in: the policy, the sandbox's files, and what the model is told of its situation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
+
+import anyio
+
+from dshd.agent.prompt import system_prompt
+from dshd.agent.turn import Turn
+from dshd.log.session import SessionLog
+from dshd.policy import Policy
+from dshd.sandbox import ensure_image
+from dshd.wire.errors import DshdError
+from dshd.wire.events.loop import UserMessage
+from dshd.wire.events.policy import PolicyError, PolicyLoaded
+from dshd.wire.events.session import InboxQueued
+from dshd.wire.notices import Notice
+from dshd.workspace import Containers, describe_arrival
+
+_WATCH_AFTER_SECONDS = 0.5  # a turn shorter than this has no use for a file watcher
+
+
+def tell_model(log: SessionLog, text: str) -> None:
+    """Queue a notice for the next step, in whichever turn that is."""
+    log.append(InboxQueued(lane="inject", text=text, origin="dshd"))
+
+
+async def prepare(turn: Turn, *, for_model: bool) -> None:
+    terms = turn.terms
+
+    def progress(line: str) -> None:
+        turn.feed.publish(Notice(kind="progress", text=line))
+
+    engine = turn.services.engine(terms.env)
+    image = await ensure_image(engine, terms.image, terms.env, progress)
+    turn.workspace.scope = terms.scope
+    containers = Containers(engine, image, terms.config.sandbox)
+    if news := describe_arrival(await turn.workspace.bring_in(turn.number, containers)):
+        tell_model(turn.log, news)
+    if for_model:
+        turn.system = await system_prompt(turn.workspace, turn.cwd)
+        if _last_told(turn.log) != date.today():
+            turn.notes.append(f"Today's date is {date.today()}.")
+
+
+def _last_told(log: SessionLog) -> date | None:
+    times = (event.time for event in reversed(log.history) if isinstance(event.data, UserMessage))
+    return next((date.fromtimestamp(time / 1000) for time in times), None)
+
+
+@contextmanager
+def following_policy(turn: Turn) -> Iterator[None]:
+    """Log the policy in force, and each edit to it while the turn runs."""
+    rules = turn.terms.rules
+    watching = anyio.CancelScope()
+
+    def record(change: Policy | DshdError) -> None:
+        if isinstance(change, DshdError):
+            turn.log.append(PolicyError(message=str(change)))
+        else:
+            turn.log.append(PolicyLoaded(policy=change.hash, warnings=change.warnings))
+            turn.workspace.scope = turn.terms.scope
+
+    async def watch() -> None:
+        # With no watcher to be had, edits still take effect: each decision looks at the files.
+        with watching, suppress(OSError, RuntimeError):
+            await anyio.sleep(_WATCH_AFTER_SECONDS)
+            await rules.watch()
+
+    record(rules.policy)
+    rules.on_change = record
+    turn.services.tasks.start_soon(watch)  # the turn does not wait for its thread to end
+    try:
+        yield
+    finally:
+        watching.cancel()

@@ -1,0 +1,114 @@
+"""What came of a turn, or of a whole session, as the log tells it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from dshd.wire.api import Stats, TurnReport
+from dshd.wire.errors import NotFound
+from dshd.wire.events import Event, Payload, loop
+from dshd.wire.events.policy import ApprovalDecided
+from dshd.wire.events.workspace import Held, Landed
+from dshd.wire.messages import Usage
+
+P = TypeVar("P", bound=Payload)
+History = Sequence[Event[Payload]]
+
+_EXIT_CODES: dict[loop.EndKind, int] = {
+    "completed": 0,
+    "error": 1,
+    "interrupted": 1,
+    "blocked": 4,
+    "budget": 5,
+    "max-tokens": 5,
+    "aborted": 130,
+}
+
+
+def each(kind: type[P], events: Iterable[Event[Payload]]) -> Iterator[P]:
+    return (event.data for event in events if isinstance(event.data, kind))
+
+
+def turn_span(history: History, turn: int | None) -> slice:
+    """Where a turn that has ended lies in the history. With no number, the last such turn."""
+    start, span = 0, None
+    for index, event in enumerate(history):
+        if isinstance(event.data, loop.TurnStart):
+            start = index
+        elif isinstance(event.data, loop.TurnEnd) and turn in (None, event.data.turn):
+            span = slice(start, index + 1)
+    if span is None:
+        which = (
+            "No turn of this session has" if turn is None else f"There is no turn {turn} that has"
+        )
+        raise NotFound(f"{which} ended.", "`dshd log` shows the session's turns.")
+    return span
+
+
+def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
+    span = turn_span(history, turn)
+    events = history[span]
+    (end,) = each(loop.TurnEnd, events)
+    usage, cost = _spent(history[: span.stop], since=events[0].seq)
+    held = list(each(Held, events))
+    unanswered = any(d.closing in ("unattended", "timeout") for d in each(ApprovalDecided, events))
+    obstructed = unanswered or any(kept.cause in ("policy", "conflict") for kept in held)
+    return TurnReport(
+        session=session,
+        turn=end.turn,
+        reason=end.reason.kind,
+        message=end.reason.message,
+        verdict="untested",
+        landed=tuple(change.path for landed in each(Landed, events) for change in landed.changes),
+        held=tuple(path for kept in held for path in kept.paths),
+        steps=sum(1 for _ in each(loop.StepStart, events)),
+        usage=usage,
+        cost=cost,
+        text=final_text(events),
+        exit_code=_EXIT_CODES[end.reason.kind] or (4 if obstructed else 0),
+    )
+
+
+def final_text(history: History) -> str:
+    """The last thing that the model said to the user in the latest turn."""
+    said = ""
+    for event in reversed(history):
+        match event.data:
+            case loop.ToolResult(concluded=True, content=text) | loop.AssistantMessage(text=text):
+                said = said or text.strip()
+            case loop.StepStart(aside=True):
+                said = ""
+            case loop.StepStart() if said:
+                break
+            case loop.TurnStart():
+                break
+    return said
+
+
+def session_stats(history: History) -> Stats:
+    types = Counter(event.type for event in history)
+    usage, cost = _spent(history)
+    return Stats(
+        turns=types[loop.TurnStart.type],
+        steps=types[loop.StepStart.type],
+        attempts=types[loop.RequestStart.type],
+        failed_attempts=types[loop.RequestError.type],
+        usage=usage,
+        cost=cost,
+        reasons=Counter(end.reason.kind for end in each(loop.TurnEnd, history)),
+        outcomes=Counter(result.outcome for result in each(loop.ToolResult, history)),
+    )
+
+
+def _spent(history: History, since: int = 0) -> tuple[Usage, float | None]:
+    """The cost is unknown if any reply came from a model with no price."""
+    total, price = Usage(), None
+    cost: float | None = 0.0
+    for event in history:
+        match event.data:
+            case loop.RequestHeader(route=route):
+                price = route.price
+            case loop.AssistantMessage(usage=Usage() as usage) if event.seq >= since:
+                total += usage
+                cost = None if cost is None or price is None else cost + usage.cost(price)
+    return total, cost or None

@@ -1,0 +1,138 @@
+"""All of a daemon's sessions: finding, opening, making and forking them, and letting them go."""
+
+import secrets
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import anyio
+
+from dshd.agent.recovery import recover
+from dshd.agent.report import turn_span
+from dshd.agent.services import Services
+from dshd.agent.session import Session
+from dshd.log.database import Database
+from dshd.log.session import SessionLog
+from dshd.wire.errors import Conflict, NotFound, UsageError
+from dshd.wire.events import parse_event
+from dshd.wire.events.loop import TurnEnd
+from dshd.wire.events.session import SessionForked, SessionStart
+from dshd.wire.sessions import SessionInfo
+from dshd.workspace import locate
+
+_IDLE_SECONDS = 300
+
+
+class Sessions:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.stopping = False
+        # A session stays the only one with its id for as long as anybody holds it.
+        self._alive: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self._recent: dict[str, Session] = {}
+        services.store.on_commit = self._committed
+
+    @property
+    def busy(self) -> list[Session]:
+        return [session for session in self._alive.values() if session.busy]
+
+    async def find(self, name: str, cwd: Path) -> SessionInfo:
+        """By id or unique prefix; or "latest", the newest in the project that `cwd` is in."""
+        store = self.services.store
+        if name == "latest":
+            root = str((await locate(cwd)).root)
+            if found := await store.read(lambda database: database.sessions(root, 1)):
+                return found[0]
+            raise NotFound(f"There is no session in {root} yet.", "Start one with `dshd run TASK`.")
+        found = await store.read(lambda database: database.matching(name.lower(), 5))
+        if not found:
+            raise NotFound(f"There is no session {name!r}.", "`dshd ls -a` lists them all.")
+        if len(found) > 1:
+            ids = ", ".join(info.id for info in found)
+            raise UsageError(f"{name!r} fits several sessions ({ids}).", "Give more of the id.")
+        return found[0]
+
+    async def open(self, session_id: str) -> Session:
+        self._refuse_if_stopping()
+        if not (session := self._alive.get(session_id)):
+            log = await SessionLog.open(self.services.store, session_id)
+            session = self._alive.get(session_id) or self._adopt(log)
+        session.last_used = anyio.current_time()
+        self._recent[session_id] = session
+        return session
+
+    def create(self, start: SessionStart) -> Session:
+        log = self._new_log()
+        log.append(start)
+        return self._adopt(log)
+
+    async def fork(self, origin: Session, turn: int | None) -> Session:
+        """A new session with the history and files that `origin` had at the end of a turn."""
+        if origin.start.parent:
+            raise Conflict(
+                "A subtask cannot be forked.", f"Fork its parent, {origin.start.parent}."
+            )
+        history = origin.log.history[: turn_span(origin.log.history, turn).stop]
+        end = history[-1]
+        assert isinstance(end.data, TurnEnd)
+        await origin.log.sync()
+        lines = [line async for page in self.services.store.pages(origin.log.id) for line in page]
+        events = await anyio.to_thread.run_sync(lambda: [*map(parse_event, lines[: end.seq + 1])])
+        log = self._new_log()
+        for event in events:
+            log.adopt(event)
+        recover(log)
+        log.append(SessionForked(origin=origin.log.id, turn=end.data.turn))
+        session = self._adopt(log)
+        await session.workspace.fork(history)
+        await log.sync()
+        return session
+
+    async def recover(self) -> None:
+        """At start: close what the last daemon left open."""
+
+        async def open_log(session_id: str) -> SessionLog:
+            return (await self.open(session_id)).log
+
+        await self.services.projects.recover(open_log)
+        for info in await self.services.store.read(Database.unfinished):
+            recover(await open_log(info.id))
+        await self.services.store.sync()
+
+    async def retire_idle(self) -> None:
+        """Stop the containers of sessions that nobody uses, and forget those sessions."""
+        while True:
+            await anyio.sleep(_IDLE_SECONDS / 10)
+            for session in list(self._recent.values()):
+                if not session.busy and anyio.current_time() - session.last_used > _IDLE_SECONDS:
+                    del self._recent[session.log.id]
+                    await session.rest()
+
+    async def drain(self) -> None:
+        """Cancel every turn, and wait until its work is saved."""
+        self.stopping = True
+        while busy := self.busy:
+            for session in busy:
+                session.cancel()
+            await anyio.sleep(0.02)
+        async with anyio.create_task_group() as tasks:
+            for session in list(self._alive.values()):
+                session.feed.wake()
+                tasks.start_soon(session.rest)
+
+    def _new_log(self) -> SessionLog:
+        self._refuse_if_stopping()
+        return SessionLog(self.services.store, secrets.token_hex(6))
+
+    def _adopt(self, log: SessionLog) -> Session:
+        session = Session(self.services, log, self.create)
+        self._alive[log.id] = self._recent[log.id] = session
+        return session
+
+    def _committed(self, session_id: str) -> None:
+        if session := self._alive.get(session_id):
+            session.feed.fault = None
+            session.feed.wake()
+
+    def _refuse_if_stopping(self) -> None:
+        if self.stopping:
+            raise Conflict("The daemon is stopping.", "Try again in a moment.")

@@ -1,0 +1,88 @@
+"""The terms that a turn runs under: a client's flags and environment, config files and policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from dshd.agent.notify import Notify
+from dshd.agent.plugins import Plugin, load_plugin
+from dshd.config.models import Model, resolve_model
+from dshd.config.paths import Home
+from dshd.config.settings import ProjectConfig, UserConfig, load_project_config, load_user_config
+from dshd.llm import DIALECTS, Dialect
+from dshd.policy import DEFAULT_PRESET, load_policy
+from dshd.policy.live import LivePolicy
+from dshd.tools.base import Tool
+from dshd.tools.builtin import SANDBOX_TOOLS
+from dshd.tools.finish import Finish
+from dshd.wire.options import Options
+from dshd.workspace import Limits, Scope
+
+
+@dataclass(frozen=True)
+class Terms:
+    options: Options
+    env: Mapping[str, str] = field(repr=False)
+    config: UserConfig
+    project: ProjectConfig
+    rules: LivePolicy
+    plugins: Mapping[str, Plugin]
+
+    @classmethod
+    async def read(
+        cls, home: Home, root: Path, options: Options, env: Mapping[str, str]
+    ) -> "Terms":
+        def read_files() -> Terms:
+            config = load_user_config(home)
+            project = load_project_config(home, root, trust=options.trust)
+            choice = options.policy or DEFAULT_PRESET
+            load = partial(
+                load_policy, home, root, choice, allow_net=options.allow_net, trust=options.trust
+            )
+            plugins = _load_plugins(config)
+            if config.notify:
+                plugins["notify"] = Notify(config.notify, root, env)
+            return cls(options, env, config, project, LivePolicy(load), plugins)
+
+        return await anyio.to_thread.run_sync(read_files)
+
+    def model(self, choice: str | None = None) -> Model:
+        flag = choice or self.options.model
+        return resolve_model(self.config.model, self.config.profiles, flag, self.env)
+
+    @property
+    def image(self) -> str | None:
+        from_env = self.env.get("DSHD_IMAGE")
+        return self.options.image or from_env or self.project.image or self.config.image
+
+    @property
+    def patience(self) -> float | None:
+        """How long an ask stays open. None when nobody is there."""
+        return self.config.approval_timeout if self.options.ask == "wait" else None
+
+    @property
+    def scope(self) -> Scope:
+        tree = self.config.workspace
+        limits = Limits(tree.max_files, tree.max_size, tree.max_file_size)
+        return Scope(self.rules.policy.hides, self.project.include, limits)
+
+
+async def configured_plugins(home: Home) -> dict[str, Plugin]:
+    return await anyio.to_thread.run_sync(lambda: _load_plugins(load_user_config(home)))
+
+
+def _load_plugins(config: UserConfig) -> dict[str, Plugin]:
+    return {name: load_plugin(name) for name in config.plugins}
+
+
+def tools_of(plugins: Mapping[str, Plugin]) -> list[Tool[Any]]:
+    return [*SANDBOX_TOOLS, Finish(), *(tool for p in plugins.values() for tool in p.tools)]
+
+
+def dialects_of(plugins: Mapping[str, Plugin]) -> dict[str, Dialect]:
+    added = {name: each for plugin in plugins.values() for name, each in plugin.dialects.items()}
+    return added | dict(DIALECTS)

@@ -1,0 +1,89 @@
+"""One turn's state, and all that a loop has to work with."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dshd.agent.budget import Budget
+from dshd.agent.cancellation import Cancellation
+from dshd.agent.checkpoints import Checkpoints
+from dshd.agent.derivation import Derivation
+from dshd.agent.feed import Feed
+from dshd.agent.repeats import Repeats
+from dshd.agent.seams import Seams
+from dshd.agent.services import Services
+from dshd.agent.terms import Terms, dialects_of
+from dshd.approvals.gate import Gate
+from dshd.config.models import Access
+from dshd.log.inbox import Inbox
+from dshd.log.progress import Progress
+from dshd.log.session import SessionLog
+from dshd.log.summary import Summary
+from dshd.policy.actions import WORKSPACE
+from dshd.tools.base import Tool
+from dshd.wire.events.loop import StepEnd, StepStart
+from dshd.wire.messages import Route
+from dshd.workspace import Workspace
+
+
+class Turn:
+    """A subtask's turn has a `parent`, whose terms, budget and files it shares."""
+
+    def __init__(
+        self,
+        services: Services,
+        log: SessionLog,
+        feed: Feed,
+        workspace: Workspace,
+        terms: Terms,
+        cancellation: Cancellation,
+        parent: "Turn | None" = None,
+    ) -> None:
+        self.services = services
+        self.log = log
+        self.feed = feed
+        self.workspace = workspace
+        self.terms = terms
+        self.cancellation = cancellation
+        self.number = log.view(Progress).turn
+        start = log.view(Summary).start
+        self.root = Path(start.project)
+        self.cwd = posixpath.normpath(posixpath.join(WORKSPACE, start.subfolder))
+
+        logs = [log, *parent.gate.logs] if parent else [log]
+        self.gate: Gate = Gate(logs, terms.rules, services.approvals, terms.patience)
+        self.budget: Budget = (
+            parent.budget if parent else Budget(terms.config.budget, terms.options)
+        )
+        self.access: dict[str, Access] = parent.access if parent else {}  # by provider
+        self.checkpoints: Checkpoints = parent.checkpoints if parent else Checkpoints(workspace)
+        self.seams = Seams(terms.plugins, log)
+        self.derivation = Derivation(dialects_of(terms.plugins))
+        self.repeats = Repeats()
+
+        self.system = ""
+        self.tools: list[Tool[Any]] = []
+        self.route: Route | None = None  # of the latest step
+        self.calls: dict[str, Cancellation] = {}  # of the open step, by id
+        self.notes: list[str] = []  # for the next step; unlike the inbox, they end with the turn
+
+    @property
+    def step(self) -> int:
+        """The latest step's number, or 0."""
+        return self.log.view(Progress).step
+
+    @property
+    def input_waits(self) -> bool:
+        """Whether there is something for a next step to read."""
+        return bool(self.notes or self.log.view(Inbox).for_next_step())
+
+    @contextmanager
+    def open_step(self, *, aside: bool = False) -> Iterator[int]:
+        step = self.step + 1
+        self.log.append(StepStart(turn=self.number, step=step, aside=aside or None))
+        try:
+            yield step
+        finally:
+            self.log.append(StepEnd(turn=self.number, step=step))
