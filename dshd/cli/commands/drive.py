@@ -1,0 +1,90 @@
+"""Commands that drive a session."""
+
+import sys
+
+import click
+
+from dshd.cli import options
+from dshd.cli.interrupts import Interrupts
+from dshd.cli.text import say
+from dshd.cli.watch import watch, watch_input
+from dshd.client import Client
+from dshd.client.connection import LATEST
+from dshd.wire.events.session import Lane
+
+
+@click.command()
+@options.session_argument
+@options.json_flag
+def attach(session: str, as_json: bool) -> None:
+    """Watch a session's turn, and answer its asks.
+
+    It ends with the exit code of `run`. Ctrl-C leaves the turn running.
+    """
+    client = Client()
+    info = client.session(session)
+    events = client.events(info.id, info.turn_seq, "idle")
+    sys.exit(watch(client, info.id, events, as_json=as_json, past=True))
+
+
+def _input_command(lane: Lane, summary: str) -> click.Command:
+    @click.command(lane, help=f"{summary}\n\nWith - as TEXT, it is read from standard input.")
+    @click.argument("words", nargs=-1, required=True, metavar="[SESSION] TEXT")
+    def command(words: tuple[str, ...]) -> None:
+        if len(words) > 2:
+            raise click.UsageError("TEXT must be one argument: put it in quotes.")
+        session, text = (LATEST, *words)[-2:]
+        accepted = Client().send(options.text_or_stdin(text), session, lane)
+        say(f"Queued for session {accepted.session}.")
+
+    return command
+
+
+followup = _input_command("followup", "Queue input for a session's next turn, and wake it.")
+steer = _input_command("steer", "Queue input for a session's next step, and wake it.")
+inject = _input_command("inject", "Queue input for the next step, without waking.")
+
+
+@click.command()
+@options.session_argument
+@options.json_flag
+def resume(session: str, as_json: bool) -> None:
+    """Run input left queued by a cancel, a crash or a missing key."""
+    client = Client()
+    interrupts = Interrupts(client)
+    accepted = client.resume(session)
+    interrupts.aim_at(accepted.session)
+    sys.exit(watch_input(accepted, interrupts, as_json=as_json))
+
+
+@click.command()
+@options.session_argument
+@click.option("--call", metavar="ID", help="Stop just this call; the turn goes on.")
+@click.option("--wait", is_flag=True, help="Let the calls that have started finish.")
+def cancel(session: str, call: str | None, wait: bool) -> None:
+    """Stop a session's turn. Its work is held, not rolled back."""
+    client = Client()
+    cancelled = client.cancel(session, call, wait=wait)
+    if not cancelled.was_running:
+        say(f"Session {cancelled.session} is not running.")
+    elif call:
+        say(f"Cancelled the call {call}.")
+    else:
+        say(f"Cancelled session {cancelled.session}.")
+
+
+@click.command()
+@options.session_argument
+def compact(session: str) -> None:
+    """Replace the conversation so far with a summary."""
+    client = Client()
+    session = client.session(session).id
+    sys.exit(watch(client, session, client.compact(session)))
+
+
+@click.command()
+@options.session_argument
+@click.option("--turn", type=click.IntRange(min=1), help="As of this turn's end [the last].")
+def fork(session: str, turn: int | None) -> None:
+    """Copy a session's history and files, and print the new id."""
+    say(Client().fork(session, turn).id)

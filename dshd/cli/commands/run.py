@@ -1,0 +1,82 @@
+"""`run` and `exec`. `run` has sent its task before it imports anything heavy."""
+
+import json
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from dshd.cli import options
+from dshd.cli.interrupts import Interrupts
+from dshd.cli.text import say
+from dshd.client.connection import NEW, Connection, session_path
+
+
+@click.command()
+@click.argument("task")
+@options.session_options
+@options.sandbox_options
+@options.model_options
+@click.option("--detach", is_flag=True, help="Print the session's id and return at once.")
+@options.json_flag
+def run(
+    task: str, session: str | None, latest: bool, detach: bool, as_json: bool, **flags: Any
+) -> None:
+    """Hand TASK to the model, and land its changes here.
+
+    With - as TASK, it is read from standard input. Ctrl-C cancels.
+
+    \b
+    Exit codes: 0 done, 1 error, 2 usage, 3 the tests do not vouch for it,
+    4 blocked or could not land, 5 over budget, 130 cancelled.
+
+    \b
+    Examples:
+      dshd run "fix the free-shipping boundary"
+      dshd run -c "now add a test for it"
+      dshd run --detach --apply never - < task.md
+    """
+    path = session_path(options.chosen_session(session, latest), "/inbox")
+    text = options.text_or_stdin(task)
+    connection = Connection()
+    interrupts = Interrupts(connection)
+    settings = {"options": options.turn_options(flags, detached=detach), "env": connection.env}
+    accepted = connection.call("POST", path, {"text": text, "settings": settings})
+    interrupts.aim_at(accepted["session"])
+    if detach:
+        say(json.dumps({"session": accepted["session"]}) if as_json else accepted["session"])
+        return
+
+    from dshd.cli.watch import watch_input
+    from dshd.wire.api import Accepted
+
+    sys.exit(watch_input(Accepted.model_validate(accepted), interrupts, as_json=as_json))
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@options.session_options
+@options.sandbox_options
+def execute(command: tuple[str, ...], session: str | None, latest: bool, **flags: Any) -> None:
+    """Run one command in the sandbox, with no model.
+
+    It passes the same policy, log and landing as a model's call. Its output and exit code are
+    passed on. A single argument is read as a shell line.
+
+    \b
+    Examples:
+      dshd exec -- ruff format .
+      dshd exec -- 'make generate && git diff --stat'
+    """
+    from dshd.cli.relay import relay_command
+    from dshd.client import Client
+    from dshd.wire.options import Options
+
+    client = Client()
+    interrupts = Interrupts(client)
+    chosen = options.chosen_session(session, latest)
+    session = (client.create() if chosen == NEW else client.session(chosen)).id
+    line = command[0] if len(command) == 1 else shlex.join(command)
+    chosen_options = Options.model_validate(options.turn_options(flags))
+    sys.exit(relay_command(client, session, line, chosen_options, interrupts))

@@ -1,0 +1,102 @@
+"""What a person is told of the events that are dshd's own doing."""
+
+from collections.abc import Iterator, Sequence
+
+from dshd.cli.calls import Line
+from dshd.cli.text import count, one_line
+from dshd.wire.events import Payload, loop, policy, workspace
+
+_LISTED = 20
+_NAMED = 4
+_OMISSIONS = {
+    "ignored": "ignored by git",
+    "secret": "looking like secrets",
+    "denied": "denied by a read rule",
+    "too-large": "too large",
+    "unreadable": "unreadable",
+}
+_UNANSWERED = {
+    "unattended": "Denied, since nobody is there to answer. `--ask wait` waits for `dshd approve`.",
+    "timeout": "Denied, since nobody answered in time.",
+    "cancelled": "Cancelled before an answer.",
+    "restart": "The daemon stopped before an answer.",
+}
+
+
+def describe(data: Payload, session: str) -> Iterator[Line]:
+    yield from _of_the_loop(data)
+    yield from _of_policy(data)
+    yield from _of_files(data, session)
+
+
+def changed_lines(changes: Sequence[workspace.Changed], total: int) -> Iterator[Line]:
+    yield from _listed([f"{change.status[0].upper()} {change.path}" for change in changes], total)
+
+
+def path_lines(paths: Sequence[str]) -> Iterator[Line]:
+    return _listed(paths, len(paths))
+
+
+def _listed(items: Sequence[str], total: int) -> Iterator[Line]:
+    yield from ((f"  {one_line(item)}", None) for item in items[:_LISTED])
+    if total > _LISTED:
+        yield f"  … and {total - _LISTED:,} more", "dim"
+
+
+def _of_the_loop(data: Payload) -> Iterator[Line]:
+    match data:
+        case loop.RequestError(message=message, retry_in=float(wait)):
+            yield f"{message} Trying again in {wait:.1f} s.", "yellow"
+        case loop.TurnCancel(call_id=call):
+            yield f"Cancelling {f'the call {call}' if call else 'the turn'}…", "yellow"
+        case loop.ContextCompacted(summary=summary):
+            done = "Dropped old tool output" if summary is None else "Summarised the conversation"
+            yield f"{done} to make room.", "dim"
+        case loop.TaskStarted(child=child):
+            yield f"  subtask: `dshd attach {child}` shows it", "dim"
+        case loop.PluginError(plugin=plugin, seam=seam, message=message):
+            yield f"The plugin {plugin} failed at {seam}: {message}", "red"
+
+
+def _of_policy(data: Payload) -> Iterator[Line]:
+    match data:
+        case policy.PolicyLoaded(warnings=warnings):
+            yield from ((warning, "yellow") for warning in warnings)
+        case policy.PolicyError(message=message):
+            yield f"{message} The last good policy stays in force.", "red"
+        case policy.ApprovalDecided(closing=closing, why=why):
+            said = _UNANSWERED.get(closing) or f"{closing.capitalize()}{f': {why}' if why else '.'}"
+            yield f"  {said}", "green" if closing == "approved" else "yellow"
+
+
+def _of_files(data: Payload, session: str) -> Iterator[Line]:
+    match data:
+        case workspace.BroughtIn(left_out=left_out, clashes=clashes):
+            yield from _left_out(left_out, "Not copied in", " `include` brings them in.")
+            for clash in clashes:
+                yield f"Your edit to {one_line(clash.path)} clashes with held work.", "yellow"
+        case workspace.Snapshot(final=True, left_out=left_out):
+            yield from _left_out(left_out, "Made in the sandbox, and staying there", "")
+        case workspace.Lost():
+            yield "The sandbox was lost. It is rebuilt from the last snapshot.", "yellow"
+        case workspace.Landed(changes=changes, count=total) if total:
+            yield f"Landed {count(total, 'file')} (`dshd undo` takes it back):", "green"
+            yield from changed_lines(changes, total)
+        case workspace.Undone(changes=changes, count=total):
+            yield f"Undid a landing of {count(total, 'file')}:", "yellow"
+            yield from changed_lines(changes, total)
+        case workspace.Reverted(why=why):
+            yield f"A landing could not finish, and was taken back. {why}", "red"
+        case workspace.Held(paths=paths, count=total, why=why):
+            yield f"Held {count(total, 'file')}. {why}", "yellow"
+            yield from _listed(paths, total)
+            yield f"  See: dshd diff --held {session}   Land: dshd apply -s {session}", "dim"
+
+
+def _left_out(groups: Sequence[workspace.LeftOut], lead: str, cure: str) -> Iterator[Line]:
+    for group in groups:
+        if why := _OMISSIONS.get(group.why):
+            names = ", ".join(map(one_line, group.paths[:_NAMED]))
+            more = f" and {group.count - _NAMED:,} more" if group.count > _NAMED else ""
+            curable = group.why not in ("denied", "unreadable")
+            yield f"{lead}, as {why}: {names}{more}.{cure * curable}", "dim"

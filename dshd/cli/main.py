@@ -1,0 +1,69 @@
+"""The `dshd` command. Each subcommand's module is imported only when it is used."""
+
+import importlib
+import io
+import sys
+
+import click
+
+from dshd import __version__
+from dshd.cli.text import complain
+from dshd.wire.errors import DshdError, UsageError
+
+# Sections of `--help`, with the module that holds each of their commands.
+_SECTIONS = {
+    "Work": {"run": "run", "exec": "run"},
+    "Drive a session": dict.fromkeys(
+        ("attach", "followup", "steer", "inject", "resume", "cancel", "compact", "fork"), "drive"
+    ),
+    "See and settle its work": {
+        **dict.fromkeys(("ls", "log", "audit"), "history"),
+        **dict.fromkeys(("diff", "apply", "undo"), "changes"),
+    },
+    "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
+    "Set-up": {"policy": "policy", "trust": "policy", "daemon": "daemon"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"dshd.cli.commands.{_MODULES[cmd_name]}")
+        found = (value for value in vars(module).values() if isinstance(value, click.Command))
+        return next(command for command in found if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(c.name or "", c.get_short_help_str(66)) for c in commands])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except DshdError as error:
+            complain(str(error))
+            sys.exit(2 if isinstance(error, UsageError) else 1)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dshd")
+def main() -> None:
+    """Hand a coding task to a model and walk away.
+
+    \b
+    Examples:
+      dshd run "fix the free-shipping boundary"
+      dshd run -c "now add a test for it"
+      dshd diff
+      dshd undo
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

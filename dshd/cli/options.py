@@ -1,0 +1,91 @@
+"""Flags and arguments that several commands share."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from dshd.cli.text import at_terminal
+from dshd.client.connection import LATEST, NEW
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def policy_choice(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
+    """The daemon runs elsewhere, so a file's path is made absolute. A bare word is a preset."""
+    is_file = value and ("." in value or os.sep in value)
+    return os.path.abspath(value) if value and is_file else value
+
+
+def _stack(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+session_argument = click.argument("session", default=LATEST)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+policy_option = click.option(
+    "--policy",
+    metavar="NAME|FILE",
+    callback=policy_choice,
+    help="sandboxed (the default), guarded, read-only, ci, or a file.",
+)
+
+session_options = _stack(
+    click.option("-s", "--session", metavar="SESSION", help="Go on with this session."),
+    click.option(
+        "-c", "--continue", "latest", is_flag=True, help="Go on with the latest one here."
+    ),
+)
+
+sandbox_options = _stack(
+    policy_option,
+    click.option("--image", help="Make the sandbox from this Docker image."),
+    click.option(
+        "--apply",
+        type=click.Choice(["auto", "verified", "never"]),
+        help="What lands by itself: a completed turn whose tests do not fail (auto, the default), "
+        "only a verified one, or nothing.",
+    ),
+    click.option(
+        "--ask",
+        type=click.Choice(["wait", "deny"]),
+        help="When approval is needed. Default: wait on a terminal or with --detach, else deny.",
+    ),
+    click.option("--allow-net", multiple=True, metavar="HOST[:PORT]", help="Allow this host."),
+    click.option("--trust", is_flag=True, help="Accept the project's .dshd/ files as they are."),
+)
+
+_COUNT = click.IntRange(min=1)
+_AMOUNT = click.FloatRange(min=0, min_open=True)
+
+model_options = _stack(
+    click.option("--model", help="A profile, a model's name, or PROFILE:MODEL."),
+    click.option("--loop", help="default, or plan: explore, have a plan approved, then act."),
+    click.option("--max-steps", type=_COUNT, metavar="N", help="Model replies a turn [200]."),
+    click.option("--max-tokens", type=_COUNT, metavar="N", help="Tokens a turn, in and out."),
+    click.option("--max-cost", type=_AMOUNT, metavar="DOLLARS", help="Cost a turn."),
+    click.option("--max-seconds", type=_AMOUNT, metavar="N", help="Time a turn."),
+)
+
+
+def chosen_session(session: str | None, latest: bool) -> str:
+    if session and latest:
+        raise click.UsageError("Give -s or -c, not both.")
+    return LATEST if latest else NEW if session is None else session
+
+
+def turn_options(flags: dict[str, Any], *, detached: bool = False) -> dict[str, Any]:
+    """The flags that were given, as the fields of `Options`."""
+    ask = "wait" if detached or at_terminal() else "deny"
+    return {"ask": ask} | {name: value for name, value in flags.items() if value is not None}
+
+
+def text_or_stdin(text: str) -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text

@@ -1,0 +1,65 @@
+"""Following a turn to its end: show it, put its asks to the person, and report."""
+
+import json
+import sys
+from collections.abc import Iterable
+
+from dshd.cli.interrupts import Interrupts
+from dshd.cli.prompt import Prompt
+from dshd.cli.text import complain, count, say
+from dshd.cli.timeline import Timeline
+from dshd.client.client import Client, Item
+from dshd.wire.api import Accepted, TurnReport
+from dshd.wire.errors import Conflict
+from dshd.wire.events import Event
+from dshd.wire.events.loop import TurnEnd
+
+
+def watch_input(accepted: Accepted, interrupts: Interrupts, *, as_json: bool = False) -> int:
+    """Follow the turn that takes up some input. Gives the exit code."""
+    client = Client()
+    try:
+        return watch(client, accepted.session, client.turn_events(accepted), as_json=as_json)
+    except Conflict as error:  # the input was never taken up
+        complain(str(error))
+        return 130 if interrupts.pressed else 4
+
+
+def watch(
+    client: Client,
+    session: str,
+    items: Iterable[Item],
+    *,
+    as_json: bool = False,
+    past: bool = False,
+) -> int:
+    """With `past`, the person has not just typed the input, so it is shown too."""
+    timeline = Timeline(session, with_input=past, quiet=as_json)
+    prompt = Prompt(client)
+    turn = None
+    for item in items:
+        timeline.show(item)
+        if isinstance(item, Event):
+            prompt.see(item)
+            if isinstance(item.data, TurnEnd):
+                turn = item.data.turn
+    report = client.report(session, turn)
+    if as_json:
+        say(json.dumps(report.model_dump()))
+    else:
+        say(_closing_line(report), "dim" if report.exit_code == 0 else "yellow")
+    sys.stdout.flush()
+    if report.message:
+        complain(report.message)
+    return report.exit_code
+
+
+def _closing_line(report: TurnReport) -> str:
+    parts = [report.reason, count(report.steps, "step")]
+    if tokens := report.usage.input_tokens + report.usage.output_tokens:
+        parts.append(count(tokens, "token"))
+    if report.cost:
+        parts.append(f"${report.cost:.4f}")
+    if report.reason == "completed" and not report.landed and not report.held:
+        parts.append("no changes")
+    return " · ".join([*parts, f"session {report.session}"])

@@ -1,0 +1,220 @@
+"""The daemon's API, typed. The daemon starts on demand."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from dshd.client.connection import LATEST, NEW, Connection, Query, session_path
+from dshd.wire import api
+from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
+from dshd.wire.base import Wire
+from dshd.wire.errors import Conflict
+from dshd.wire.events import Event, Payload, parse_event
+from dshd.wire.events.loop import TurnEnd, TurnStart
+from dshd.wire.events.policy import ApprovalDecided, Scope
+from dshd.wire.events.session import InboxClaimed, Lane
+from dshd.wire.messages import Image
+from dshd.wire.notices import Notice
+from dshd.wire.options import Options, Settings
+from dshd.wire.sessions import SessionInfo
+
+W = TypeVar("W", bound=Wire)
+
+
+class Output(NamedTuple):
+    """Bytes that a command wrote, when a call is made with `relay`."""
+
+    stream: str
+    data: bytes
+
+
+Item = Event[Payload] | Notice | Output
+
+
+class Client(Connection):
+    """Acts from the folder `cwd`, with the model and keys that `env` names.
+
+    A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.
+    Every failure is a `DshdError`.
+    """
+
+    def run(self, task: str, session: str = NEW, options: Options | None = None) -> api.TurnReport:
+        """Hand over a task, and wait until its turn has ended."""
+        accepted = self.send(task, session, options=options or Options())
+        for item in self.turn_events(accepted):
+            if isinstance(item, Event) and isinstance(item.data, TurnEnd):
+                turn = item.data.turn
+        return self.report(accepted.session, turn)
+
+    def send(
+        self,
+        text: str,
+        session: str = NEW,
+        lane: Lane = "followup",
+        options: Options | None = None,
+        images: Sequence[Image] = (),
+    ) -> api.Accepted:
+        """Queue input. Without `options`, those of the session's last turn hold."""
+        body = api.Input(lane=lane, text=text, images=tuple(images), settings=self._with(options))
+        return self._post(api.Accepted, session_path(session, "/inbox"), body)
+
+    def resume(self, session: str = LATEST, options: Options | None = None) -> api.Accepted:
+        """Wake a session whose input is still queued, as after a crash or a missing key."""
+        return self._post(api.Accepted, session_path(session, "/resume"), self._with(options))
+
+    def events(
+        self, session: str = LATEST, start: int = 0, until: api.Until = "now"
+    ) -> Iterator[Item]:
+        """Events from seq `start` on, with no gap or repeat, and notices among them."""
+        query = {"start": start, "until": until}
+        return _items(self.stream("GET", session_path(session, "/events"), query=query))
+
+    def turn_events(self, accepted: api.Accepted) -> Iterator[Item]:
+        """Events from accepted input to the end of the turn that takes it up."""
+        taken_up = False
+        for item in self.events(accepted.session, accepted.seq, "idle"):
+            yield item
+            match item:
+                case Event(data=TurnStart(direct=None)):
+                    taken_up = True
+                case Event(data=InboxClaimed(), sources=sources) if accepted.seq in sources:
+                    taken_up = True
+                case Event(data=TurnEnd()) if taken_up:
+                    return
+        raise Conflict(
+            "The session was cancelled or stopped before it took up this input.",
+            f"The input is still queued: `dshd resume {accepted.session}` runs it.",
+        )
+
+    def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        session: str,
+        options: Options | None = None,
+        *,
+        relay: bool = False,
+    ) -> Iterator[Item]:
+        """Make one call as a turn of its own, and give that turn's events.
+
+        Closing the iterator early cancels the call.
+        """
+        body = api.DirectCall(
+            name=name, arguments=arguments, relay=relay, settings=self._with(options)
+        )
+        return _items(self.stream("POST", session_path(session, "/calls"), body.model_dump()))
+
+    def compact(self, session: str = LATEST) -> Iterator[Item]:
+        """Summarise the conversation as a turn of its own, and give that turn's events."""
+        path = session_path(session, "/compact")
+        return _items(self.stream("POST", path, self._with(None).model_dump()))
+
+    def cancel(
+        self, session: str = LATEST, call_id: str | None = None, *, wait: bool = False
+    ) -> api.Cancelled:
+        """Stop the turn, and return once it has drained. Or ask just one call to stop."""
+        body = api.Cancel(call_id=call_id, wait=wait, drain=call_id is None)
+        return self._post(api.Cancelled, session_path(session, "/cancel"), body)
+
+    def create(self) -> SessionInfo:
+        """A session with no input yet."""
+        return self._post(SessionInfo, "/sessions")
+
+    def project(self) -> str:
+        """The root of the project that `cwd` is in."""
+        return str(self.call("GET", "/project"))
+
+    def session(self, session: str = LATEST) -> SessionInfo:
+        return self._get(SessionInfo, session_path(session))
+
+    def sessions(self, *, everywhere: bool = False, limit: int = 50) -> list[SessionInfo]:
+        """Newest first."""
+        return self._list(SessionInfo, "/sessions", {"everywhere": everywhere, "limit": limit})
+
+    def fork(self, session: str = LATEST, turn: int | None = None) -> SessionInfo:
+        return self._post(SessionInfo, session_path(session, "/fork"), api.Fork(turn=turn))
+
+    def report(self, session: str = LATEST, turn: int | None = None) -> api.TurnReport:
+        return self._get(api.TurnReport, session_path(session, "/report"), {"turn": turn})
+
+    def stats(self, session: str = LATEST) -> api.Stats:
+        return self._get(api.Stats, session_path(session, "/stats"))
+
+    def audit(self, session: str = LATEST) -> api.Audit:
+        return self._get(api.Audit, session_path(session, "/audit"))
+
+    def request_body(self, number: int, session: str = LATEST) -> bytes:
+        """The exact bytes of the session's `number`-th request, counted from 1."""
+        return self.fetch("GET", session_path(session, f"/requests/{number}"))
+
+    def patch(self, session: str = LATEST, turn: int | None = None, *, held: bool = False) -> bytes:
+        """All that the session changed, or one turn did, or what is still held."""
+        query = {"turn": turn, "held": held}
+        return self.fetch("GET", session_path(session, "/patch"), query=query)
+
+    def changes(
+        self, session: str = LATEST, turn: int | None = None, *, held: bool = False
+    ) -> list[api.FileStat]:
+        """The files of `patch`."""
+        query = {"turn": turn, "held": held}
+        return self._list(api.FileStat, session_path(session, "/changes"), query)
+
+    def apply(
+        self, session: str = LATEST, paths: Sequence[str] = (), branch: str | None = None
+    ) -> api.Applied:
+        body = api.Apply(paths=tuple(paths), branch=branch, settings=self._with(None))
+        return self._post(api.Applied, session_path(session, "/apply"), body)
+
+    def undo(self, session: str = LATEST) -> api.Applied:
+        return self._post(api.Applied, session_path(session, "/undo"))
+
+    def approvals(self) -> list[OpenAsk]:
+        return self._list(OpenAsk, "/approvals")
+
+    def answer(
+        self, ask: str, *, approve: bool, scope: Scope = "once", why: str | None = None
+    ) -> ApprovalDecided:
+        body = Answer(approve=approve, scope=scope, why=why)
+        return self._post(ApprovalDecided, f"/approvals/{ask}", body)
+
+    def grants(self) -> list[StoredGrant]:
+        return self._list(StoredGrant, "/grants")
+
+    def revoke(self, grant: str) -> StoredGrant:
+        return StoredGrant.model_validate(self.call("DELETE", f"/grants/{grant}"))
+
+    def check_policy(self, policy: str | None = None) -> api.PolicyCheck:
+        return self._post(api.PolicyCheck, "/policy/check", api.PolicyQuery(policy=policy))
+
+    def explain(self, line: str, policy: str | None = None) -> api.Explanation:
+        body = api.PolicyQuery(policy=policy, line=line)
+        return self._post(api.Explanation, "/policy/explain", body)
+
+    def replay(
+        self, sessions: Sequence[str] = (), policy: str | None = None
+    ) -> list[api.Redecided]:
+        body = api.PolicyQuery(policy=policy, sessions=tuple(sessions)).model_dump()
+        return [api.Redecided.model_validate(x) for x in self.call("POST", "/policy/replay", body)]
+
+    def _with(self, options: Options | None) -> Settings:
+        return Settings(options=options, env=self.env)
+
+    def _get(self, kind: type[W], path: str, query: Query | None = None) -> W:
+        return kind.model_validate(self.call("GET", path, query=query))
+
+    def _list(self, kind: type[W], path: str, query: Query | None = None) -> list[W]:
+        return [kind.model_validate(item) for item in self.call("GET", path, query=query)]
+
+    def _post(self, kind: type[W], path: str, body: Wire | None = None) -> W:
+        return kind.model_validate(self.call("POST", path, body and body.model_dump()))
+
+
+def _items(stream: Iterator[tuple[str, str]]) -> Iterator[Item]:
+    for name, data in stream:
+        if not name:
+            yield parse_event(data)
+        elif name == "notice":
+            yield Notice.model_validate(json.loads(data))
+        else:
+            yield Output(name, base64.b64decode(data))

@@ -1,0 +1,100 @@
+"""HTTP and server-sent events on the daemon's socket, with the standard library alone.
+
+The CLI sends its first request through this before it has imported anything heavy.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException, HTTPResponse
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from dshd import __version__
+from dshd.client.launch import daemon_lost, start_daemon
+from dshd.config.paths import Home
+from dshd.config.socket import connect
+from dshd.wire.errors import Conflict, DshdError, NotFound, UsageError
+
+# In place of a session's id: the newest session of the client's project, or one made for the input.
+LATEST, NEW = "latest", "new"
+Query = Mapping[str, object]
+
+_ERRORS = {400: UsageError, 404: NotFound, 409: Conflict}
+
+
+def session_path(session: str, rest: str = "") -> str:
+    if not session.isalnum() or not session.isascii():
+        raise NotFound(f"{session!r} is not a session's id.", "`dshd ls` lists them.")
+    return f"/sessions/{session}{rest}"
+
+
+class Connection:
+    def __init__(
+        self,
+        home: Home | None = None,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.env = dict(os.environ if env is None else env)
+        self.home = home or Home.find(self.env)
+        self.cwd = os.path.abspath(cwd or ".")
+
+    def daemon_runs(self) -> bool:
+        """Unlike all else here, this never starts it."""
+        if found := connect(self.home):
+            found.close()
+        return found is not None
+
+    def call(self, method: str, path: str, body: object = None, query: Query | None = None) -> Any:
+        return json.loads(self.fetch(method, path, body, query))
+
+    def fetch(
+        self, method: str, path: str, body: object = None, query: Query | None = None
+    ) -> bytes:
+        with self._request(method, path, body, query) as response:
+            return response.read()
+
+    def stream(
+        self, method: str, path: str, body: object = None, query: Query | None = None
+    ) -> Iterator[tuple[str, str]]:
+        """Each event's name and data. A logged event has no name."""
+        with self._request(method, path, body, query) as response:
+            name = ""
+            for line in response:
+                field, _, value = line.decode().rstrip("\n").partition(": ")
+                if field == "event":
+                    name = value
+                elif field == "data" and line.endswith(b"\n"):
+                    if name == "end":
+                        return
+                    if name == "problem":
+                        raise DshdError(**json.loads(value))
+                    yield name, value
+                    name = ""
+        raise daemon_lost(self.home)
+
+    @contextmanager
+    def _request(
+        self, method: str, path: str, body: object, query: Query | None
+    ) -> Iterator[HTTPResponse]:
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        target = f"{quote(path)}?{urlencode(given, doseq=True)}"
+        headers = {
+            "content-type": "application/json",
+            "dshd-cwd": quote(os.fsencode(self.cwd)),
+            "dshd-version": __version__,
+        }
+        with closing(HTTPConnection("dshd")) as http:
+            http.sock = connect(self.home) or start_daemon(self.home)
+            try:
+                http.request(method, target, None if body is None else json.dumps(body), headers)
+                response = http.getresponse()
+                if response.status >= 400:
+                    problem = json.load(response)
+                    kind = _ERRORS.get(response.status, DshdError)
+                    raise kind(problem["cause"], problem["cure"])
+                yield response
+            except (ConnectionError, HTTPException) as error:
+                raise daemon_lost(self.home) from error

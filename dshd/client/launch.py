@@ -1,0 +1,78 @@
+"""Starting the daemon on demand, and waiting for it to go."""
+
+import os
+import socket
+import sys
+import time
+
+from dshd.config.paths import Home
+from dshd.config.socket import connect, open_state_file, try_lock
+from dshd.wire.errors import DshdError
+
+# -E and -P: whatever PYTHONPATH or the current folder is, it imports nothing from a project.
+DAEMON_COMMAND = (sys.executable, "-E", "-P", "-m", "dshd.daemon")
+_OUTPUT = "daemon.log"
+_PATIENCE_SECONDS = 60
+
+
+def daemon_environment(home: Home) -> dict[str, str]:
+    """This process's, less the settings that each client sends for itself."""
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("DSHD_") and not name.endswith("_API_KEY")
+    }
+    env["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+    if home.config == home.state:
+        env["DSHD_HOME"] = str(home.state)
+    return env
+
+
+def start_daemon(home: Home) -> socket.socket:
+    """Connect to a new daemon. When several start at once, the lock leaves one."""
+    import subprocess
+
+    with open_state_file(home, _OUTPUT) as output:
+        daemon = subprocess.Popen(
+            DAEMON_COMMAND,
+            cwd="/",
+            env=daemon_environment(home),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        exited = daemon.poll() is not None
+        if connection := connect(home):
+            return connection
+        if exited:
+            raise daemon_lost(home)
+        time.sleep(0.005)
+    daemon.kill()
+    raise DshdError(
+        "A daemon holds this home's lock and does not answer.",
+        f"End the process that has {home.state / 'daemon.lock'} open, then try again.",
+    )
+
+
+def daemon_lost(home: Home) -> DshdError:
+    output = home.state / _OUTPUT
+    said = output.read_text(errors="replace").splitlines() if output.exists() else []
+    last_words = f" It last said: {said[-1]}" if said else ""
+    return DshdError(
+        f"The daemon stopped.{last_words}",
+        f"See {output}. The next command starts it again, and `dshd run -c` goes on.",
+    )
+
+
+def wait_for_exit(home: Home, pid: int) -> None:
+    """Return once the daemon `pid` has let go of the home."""
+    while (lock := try_lock(home)) is None:
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return  # the lock is already its successor's
+        time.sleep(0.01)
+    lock.close()

@@ -1,0 +1,47 @@
+"""Becomes the home's one daemon. It listens before it loads the rest, so clients need not wait."""
+
+import os
+import socket
+import sys
+import time
+from typing import IO
+
+from dshd.config.paths import Home
+from dshd.config.socket import connect, socket_path, try_lock
+from dshd.wire.errors import DshdError
+
+
+def _take_lock(home: Home) -> IO[bytes]:
+    """Waits for a daemon that is on its way out, and gives way to one that answers."""
+    while (lock := try_lock(home)) is None:
+        if rival := connect(home):
+            rival.close()
+            raise DshdError("A daemon already runs for this home.", "Run `dshd daemon stop` first.")
+        time.sleep(0.02)
+    return lock
+
+
+def _listen(home: Home) -> socket.socket:
+    path = socket_path(home)
+    path.unlink(missing_ok=True)  # with the lock held, it can only be a dead daemon's
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(path))
+    path.chmod(0o600)  # nobody can connect before `listen`
+    listener.listen(socket.SOMAXCONN)
+    return listener
+
+
+def main() -> None:
+    home = Home.find()
+    os.chdir("/")
+    try:
+        with _take_lock(home), _listen(home) as listener:
+            from dshd.daemon.server import serve
+
+            serve(home, listener)
+    except DshdError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""What all routes share: JSON replies, errors, event streams, and who is asking about what."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote_to_bytes
+
+import anyio
+from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi.routing import APIRoute
+from starlette.types import Receive, Scope, Send
+
+from dshd.agent.session import Session
+from dshd.agent.sessions import Sessions
+from dshd.wire.api import Problem
+from dshd.wire.base import Wire, to_json
+from dshd.wire.errors import Conflict, DshdError, NotFound, UsageError
+from dshd.wire.notices import Notice
+from dshd.wire.sessions import SessionInfo
+
+_STATUSES = {UsageError: 400, NotFound: 404, Conflict: 409}
+
+
+def json_reply(value: object, status: int = 200) -> Response:
+    # Not pydantic's encoder, which refuses the lone surrogates in odd file names.
+    return Response(json.dumps(value, default=Wire.model_dump), status, None, "application/json")
+
+
+def problem_reply(error: DshdError) -> Response:
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+    return json_reply(Problem(cause=error.cause, cure=error.cure), status)
+
+
+class _Route(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **details: Any) -> None:
+        @wraps(endpoint)
+        async def replying(**arguments: Any) -> Response:
+            value = await endpoint(**arguments)
+            return value if isinstance(value, Response) else json_reply(value)
+
+        super().__init__(path, replying, **details)
+
+
+def new_router() -> APIRouter:
+    return APIRouter(route_class=_Route)
+
+
+class Frames:
+    """Writes server-sent events."""
+
+    def __init__(self, send: Send, next_seq: int = 0) -> None:
+        self.next_seq = next_seq
+        self._send = send
+
+    async def named(self, name: str, data: str) -> None:
+        await self._write(f"event: {name}\ndata: {data}\n\n")
+
+    async def deliver(self, lines: Sequence[str], notices: Sequence[Notice] = ()) -> None:
+        frames = [f"id: {seq}\ndata: {line}\n\n" for seq, line in enumerate(lines, self.next_seq)]
+        frames += [f"event: notice\ndata: {to_json(notice)}\n\n" for notice in notices]
+        self.next_seq += len(lines)
+        await self._write("".join(frames))
+
+    async def _write(self, text: str) -> None:
+        await self._send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+
+
+class EventStream(Response):
+    """Runs `produce` until it returns or the client goes. The last event is `end` or `problem`."""
+
+    media_type = "text/event-stream"
+
+    def __init__(
+        self, produce: Callable[[Frames], Awaitable[None]], status_code: int = 200
+    ) -> None:
+        super().__init__(status_code=status_code, headers={"cache-control": "no-store"})
+        del self.headers["content-length"]
+        self._produce = produce
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def stop_on_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            tasks.cancel_scope.cancel()
+
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        frames = Frames(send)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(stop_on_disconnect)
+            try:
+                await self._produce(frames)
+                await frames.named("end", "{}")
+            except DshdError as error:
+                await frames.named("problem", to_json(Problem(cause=error.cause, cure=error.cure)))
+            await send({"type": "http.response.body"})
+            tasks.cancel_scope.cancel()
+
+
+async def _sessions(request: Request) -> Sessions:
+    sessions: Sessions = request.app.state.sessions
+    return sessions
+
+
+async def _cwd(
+    dshd_cwd: Annotated[str, Header(description="The client's folder, percent-encoded.")] = "/",
+) -> Path:
+    return Path("/", os.fsdecode(unquote_to_bytes(dshd_cwd)))
+
+
+AllSessions = Annotated[Sessions, Depends(_sessions)]
+Cwd = Annotated[Path, Depends(_cwd)]
+
+
+async def _found(session: str, sessions: AllSessions, cwd: Cwd) -> SessionInfo:
+    return await sessions.find(session, cwd)
+
+
+Found = Annotated[SessionInfo, Depends(_found)]
+
+
+async def _opened(info: Found, sessions: AllSessions) -> Session:
+    return await sessions.open(info.id)
+
+
+Opened = Annotated[Session, Depends(_opened)]

@@ -1,0 +1,30 @@
+"""The daemon itself."""
+
+import os
+
+from fastapi import Request
+
+from dshd import __version__
+from dshd.config.socket import socket_path
+from dshd.daemon.http import AllSessions, new_router
+from dshd.wire.api import DaemonStatus
+
+router = new_router()
+
+
+@router.get("/daemon")
+async def status(sessions: AllSessions) -> DaemonStatus:
+    """Which daemon this is, and how busy."""
+    return DaemonStatus(
+        pid=os.getpid(),
+        version=__version__,
+        socket=str(socket_path(sessions.services.home)),
+        running=len(sessions.busy),
+    )
+
+
+@router.delete("/daemon")
+async def stop(sessions: AllSessions, request: Request) -> DaemonStatus:
+    """Have it cancel what runs, save that work, and exit."""
+    request.app.state.stop.set()
+    return await status(sessions)

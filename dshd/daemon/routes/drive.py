@@ -1,0 +1,138 @@
+"""Making sessions, and making them work or stop."""
+
+import base64
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from dshd.agent.loops import compact_all, find_loop, one_call
+from dshd.agent.plugins import Loop
+from dshd.agent.session import Session
+from dshd.agent.terms import Terms
+from dshd.daemon.http import AllSessions, Cwd, EventStream, Frames, Opened, new_router
+from dshd.log.inbox import Inbox
+from dshd.log.summary import Summary
+from dshd.wire import api
+from dshd.wire.errors import Conflict, UsageError
+from dshd.wire.events.session import InboxQueued, SessionStart
+from dshd.wire.notices import Notice
+from dshd.wire.options import Options, Settings
+from dshd.wire.sessions import SessionInfo
+from dshd.workspace import locate
+
+router = new_router()
+
+_LONGEST_INPUT = 4_000_000  # characters; about the largest context window there is
+
+
+@router.post("/sessions")
+async def create(sessions: AllSessions, cwd: Cwd) -> SessionInfo:
+    """Make a session with no input yet, in the project that the client's folder is in."""
+    return await _announced(sessions.create(await _start_in(cwd)))
+
+
+@router.post("/sessions/new/inbox")
+async def start(body: api.Input, sessions: AllSessions, cwd: Cwd) -> api.Accepted:
+    """Make a session for this input, unless its settings cannot work."""
+    item = _queued(body)
+    start = await _start_in(cwd)
+    if settings := body.settings:
+        options = settings.options or Options()
+        terms = await Terms.read(sessions.services.home, Path(start.project), options, settings.env)
+        terms.model()
+        find_loop(options.loop, terms.plugins)
+    session = sessions.create(start)
+    return api.Accepted(session=session.log.id, seq=await session.submit(item, settings))
+
+
+@router.post("/sessions/{session}/inbox")
+async def send(body: api.Input, opened: Opened) -> api.Accepted:
+    """Queue input. It is on disk before this replies."""
+    return api.Accepted(
+        session=opened.log.id, seq=await opened.submit(_queued(body), body.settings)
+    )
+
+
+@router.post("/sessions/{session}/resume")
+async def resume(settings: Settings, opened: Opened) -> api.Accepted:
+    """Wake a session whose input is still queued."""
+    async with opened.at_rest():
+        if not opened.log.view(Inbox).calls_for_a_turn():
+            raise Conflict("No input is queued.", 'Give some with `dshd run -c "continue"`.')
+        accepted = api.Accepted(session=opened.log.id, seq=opened.log.length)
+        opened.wake(settings)
+    return accepted
+
+
+@router.post("/sessions/{session}/calls")
+async def call(body: api.DirectCall, opened: Opened) -> EventStream:
+    """Make one tool call as a turn of its own, and stream that turn. Hanging up cancels it."""
+
+    async def produce(frames: Frames) -> None:
+        async def relay(stream: str, data: bytes) -> None:
+            await frames.named(stream, base64.b64encode(data).decode())
+
+        loop = partial(
+            one_call, body.name, json.dumps(body.arguments), relay if body.relay else None
+        )
+        await _stream_turn(opened, loop, body.settings, frames)
+
+    return EventStream(produce)
+
+
+@router.post("/sessions/{session}/compact")
+async def compact(settings: Settings, opened: Opened) -> EventStream:
+    """Replace the conversation with a summary, as a turn of its own, and stream that turn."""
+    return EventStream(partial(_stream_turn, opened, compact_all, settings))
+
+
+@router.post("/sessions/{session}/cancel")
+async def cancel(body: api.Cancel, opened: Opened) -> api.Cancelled:
+    """Stop the turn, or one call of it."""
+    was_running = opened.busy
+    if body.call_id is not None:
+        opened.cancel_call(body.call_id, wait=body.wait)
+    elif (job := opened.cancel(wait=body.wait)) and body.drain:
+        await job.ended.wait()
+    return api.Cancelled(session=opened.log.id, was_running=was_running)
+
+
+@router.post("/sessions/{session}/fork")
+async def fork(body: api.Fork, opened: Opened, sessions: AllSessions) -> SessionInfo:
+    """Copy a session's history and files, as of the end of a turn."""
+    return await _announced(await sessions.fork(opened, body.turn))
+
+
+async def _start_in(cwd: Path) -> SessionStart:
+    location = await locate(cwd)
+    return SessionStart(project=str(location.root), subfolder=location.subfolder)
+
+
+async def _announced(session: Session) -> SessionInfo:
+    await session.log.sync()
+    return session.log.view(Summary).describe(session.log.id)
+
+
+def _queued(body: api.Input) -> InboxQueued:
+    if not body.text.strip():
+        raise UsageError("The input is empty.", "Say what the model should do.")
+    if len(body.text) > _LONGEST_INPUT:
+        raise UsageError(
+            f"The input is over {_LONGEST_INPUT:,} characters.",
+            "Put it in a file in the project, and name that file.",
+        )
+    return InboxQueued(lane=body.lane, text=body.text, images=body.images)
+
+
+async def _stream_turn(session: Session, loop: Loop, settings: Settings, frames: Frames) -> None:
+    async def deliver(lines: Sequence[str], notices: Sequence[Notice]) -> None:
+        await frames.deliver(lines[: job.span.stop - frames.next_seq], notices)
+
+    job = session.run_directly(loop, settings)
+    try:
+        await job.started.wait()
+        frames.next_seq = job.span.start
+        await session.feed.follow(job.span.start, job.ended.is_set, deliver)
+    finally:
+        job.cancellation.request()

@@ -1,0 +1,94 @@
+"""Reading the log."""
+
+from typing import Annotated
+
+import anyio
+from fastapi import Header, Query, Response
+
+from dshd.agent import audit, report
+from dshd.agent.terms import configured_plugins
+from dshd.daemon.http import AllSessions, Cwd, EventStream, Found, Frames, Opened, new_router
+from dshd.wire import api
+from dshd.wire.sessions import SessionInfo
+from dshd.workspace import locate
+
+router = new_router()
+
+
+@router.get("/project")
+async def project(cwd: Cwd) -> str:
+    """The root of the project that the client's folder is in."""
+    return str((await locate(cwd)).root)
+
+
+@router.get("/sessions")
+async def listing(
+    sessions: AllSessions,
+    cwd: Cwd,
+    everywhere: bool = False,
+    limit: Annotated[int, Query(ge=1, le=2**31)] = 50,
+) -> list[SessionInfo]:
+    """The sessions of the client's project, or of all, newest first."""
+    root = None if everywhere else await project(cwd)
+    return await sessions.services.store.read(lambda database: database.sessions(root, limit))
+
+
+@router.get("/sessions/{session}")
+async def describe(info: Found) -> SessionInfo:
+    """`session` is an id, a unique prefix of one, or `latest`."""
+    return info
+
+
+@router.get("/sessions/{session}/events")
+async def events(
+    info: Found,
+    sessions: AllSessions,
+    start: Annotated[int, Query(ge=0, le=2**62)] = 0,
+    until: api.Until = "now",
+    last_event_id: Annotated[int | None, Header(ge=0, le=2**62)] = None,
+) -> EventStream:
+    """Events from seq `start` on, or after `Last-Event-ID`, with no gap or repeat."""
+    first = start if last_event_id is None else last_event_id + 1
+
+    async def produce(frames: Frames) -> None:
+        frames.next_seq = first
+        if until == "now":
+            async for page in sessions.services.store.pages(info.id, first):
+                await frames.deliver(page)
+            return
+        session = await sessions.open(info.id)
+        await session.feed.follow(
+            first,
+            lambda: not session.busy and (until == "idle" or sessions.stopping),
+            frames.deliver,
+        )
+
+    return EventStream(produce)
+
+
+@router.get("/sessions/{session}/report")
+async def turn_report(opened: Opened, turn: int | None = None) -> api.TurnReport:
+    """What came of a turn; by default, of the last that ended."""
+    return report.turn_report(opened.log.id, opened.log.history, turn)
+
+
+@router.get("/sessions/{session}/stats")
+async def stats(opened: Opened) -> api.Stats:
+    """Turns, steps, attempts, tokens and outcomes, counted apart."""
+    return report.session_stats(opened.log.history)
+
+
+@router.get("/sessions/{session}/audit")
+async def check(info: Found, sessions: AllSessions) -> api.Audit:
+    """Check the stored log against every invariant."""
+    services = sessions.services
+    return await audit.audit(services.store, info.id, await configured_plugins(services.home))
+
+
+@router.get("/sessions/{session}/requests/{number}")
+async def request_body(opened: Opened, number: int) -> Response:
+    """The exact body of the session's `number`-th attempt."""
+    plugins = await configured_plugins(opened.services.home)
+    history = list(opened.log.history)
+    body = await anyio.to_thread.run_sync(audit.request_body, history, number, plugins)
+    return Response(body, media_type="application/json")

@@ -1,0 +1,84 @@
+"""Approvals, grants, and questions about a policy."""
+
+from pathlib import Path
+
+import anyio
+
+from dshd.agent.audit import redecide
+from dshd.agent.sessions import Sessions
+from dshd.agent.terms import configured_plugins
+from dshd.daemon.http import AllSessions, Cwd, new_router
+from dshd.policy import DEFAULT_PRESET, Policy, load_policy
+from dshd.policy.actions import WORKSPACE, RunLine
+from dshd.tools.paths import absolute
+from dshd.wire import api
+from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
+from dshd.wire.events.policy import ApprovalDecided
+from dshd.workspace import Location, locate
+
+router = new_router()
+
+
+@router.get("/approvals")
+async def approvals(sessions: AllSessions) -> list[OpenAsk]:
+    """The asks that wait for an answer, in every session."""
+    return sessions.services.approvals.waiting()
+
+
+@router.post("/approvals/{ask}")
+async def answer(ask: str, body: Answer, sessions: AllSessions) -> ApprovalDecided:
+    """Answer an ask. The first answer wins, and a later one gets 409."""
+    return await sessions.services.approvals.answer(ask, body)
+
+
+@router.get("/grants")
+async def grants(sessions: AllSessions) -> list[StoredGrant]:
+    """The answers that were remembered."""
+    return sessions.services.approvals.grants.stored()
+
+
+@router.delete("/grants/{grant}")
+async def revoke(grant: str, sessions: AllSessions) -> StoredGrant:
+    """Forget a grant."""
+    return sessions.services.approvals.grants.revoke(grant)
+
+
+@router.post("/policy/check")
+async def check(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> api.PolicyCheck:
+    """Load every layer of a policy, and run their tests."""
+    policy, _ = await _load(sessions, cwd, body)
+    files = tuple(str(path) for path in policy.files if path.suffix == ".toml" and path.exists())
+    return api.PolicyCheck(hash=policy.hash, files=files, warnings=policy.warnings)
+
+
+@router.post("/policy/explain")
+async def explain(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> api.Explanation:
+    """Decide a command line without running it. Grants play no part."""
+    policy, location = await _load(sessions, cwd, body)
+    line = RunLine(body.line or "", absolute(location.subfolder, WORKSPACE))
+    decision = await anyio.to_thread.run_sync(policy.decide, [line])
+    return api.Explanation(
+        verdict=decision.verdict, effects=decision.rulings, warnings=policy.warnings
+    )
+
+
+@router.post("/policy/replay")
+async def replay(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> list[api.Redecided]:
+    """The past calls that a policy would decide otherwise. Grants play no part."""
+    store = sessions.services.store
+    policy, location = await _load(sessions, cwd, body)
+    plugins = await configured_plugins(sessions.services.home)
+    infos = [await sessions.find(name, cwd) for name in body.sessions] or await store.read(
+        lambda database: database.sessions(str(location.root), -1)
+    )
+    changed: list[api.Redecided] = []
+    for info in infos:
+        history, _ = await store.history(info.id)
+        await anyio.to_thread.run_sync(changed.extend, redecide(info, history, policy, plugins))
+    return changed
+
+
+async def _load(sessions: Sessions, cwd: Path, query: api.PolicyQuery) -> tuple[Policy, Location]:
+    location = await locate(cwd)
+    home, choice = sessions.services.home, query.policy or DEFAULT_PRESET
+    return await anyio.to_thread.run_sync(load_policy, home, location.root, choice), location

@@ -1,0 +1,103 @@
+"""The daemon's life: wire the services, recover, serve, drain."""
+
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from pathlib import Path
+
+import anyio
+import uvicorn
+
+from dshd.agent.services import Services
+from dshd.agent.sessions import Sessions
+from dshd.approvals.asks import Approvals
+from dshd.approvals.grants import Grants
+from dshd.config.paths import Home
+from dshd.daemon.app import create_app
+from dshd.llm import ModelClient
+from dshd.log.database import LogFailure
+from dshd.log.store import Store
+from dshd.workspace import Projects
+
+_THREADS = 200  # most only wait, for the engine or for git
+_SOCKET_CHECK_SECONDS = 2
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # sessions must drain before connections close
+
+
+def serve(home: Home, listener: socket.socket) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    anyio.run(_serve, home, listener, backend_options={"use_uvloop": True})
+
+
+@asynccontextmanager
+async def open_sessions(home: Home) -> AsyncIterator[Sessions]:
+    """A home's sessions, recovered and running. The caller holds the home's lock."""
+    anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    with closing(Store(home.database)) as store:
+        async with ModelClient() as models, anyio.create_task_group() as tasks:
+            approvals = Approvals(Grants(home))
+            sessions = Sessions(
+                Services(home, store, approvals, Projects(home.state), models, tasks)
+            )
+            tasks.start_soon(store.keep_flushed)
+            tasks.start_soon(sessions.retire_idle)
+            with suppress(LogFailure):  # a full disk must not keep people from reading the log
+                await sessions.recover()
+            yield sessions
+            await sessions.drain()
+            with suppress(LogFailure):
+                await store.sync()
+            tasks.cancel_scope.cancel()
+
+
+async def _serve(home: Home, listener: socket.socket) -> None:
+    stop = anyio.Event()
+    address = Path(listener.getsockname())
+    async with open_sessions(home) as sessions, anyio.create_task_group() as tasks:
+        config = uvicorn.Config(
+            create_app(sessions, stop),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = _Server(config)
+        tasks.start_soon(server.serve, [listener])
+        await _until_stopped(stop, sessions, address)
+        await sessions.drain()
+        server.should_exit = True
+
+
+async def _until_stopped(stop: anyio.Event, sessions: Sessions, address: Path) -> None:
+    async def on_signal() -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            await anext(signals)
+        stop.set()
+
+    async def on_becoming_unreachable() -> None:
+        while _inode(address) == mine or sessions.busy:
+            await anyio.sleep(_SOCKET_CHECK_SECONDS)
+        stop.set()
+
+    mine = _inode(address)
+    async with anyio.create_task_group() as watchers:
+        watchers.start_soon(on_signal)
+        watchers.start_soon(on_becoming_unreachable)
+        await stop.wait()
+        watchers.cancel_scope.cancel()
+    if _inode(address) == mine:
+        address.unlink(missing_ok=True)  # new clients start a successor, which waits for the lock
+
+
+def _inode(path: Path) -> int | None:
+    return path.stat().st_ino if path.exists() else None
