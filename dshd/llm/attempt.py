@@ -126,9 +126,7 @@ class Attempt:
         """The error on one short line, without any key that the server repeated."""
         cause = error.cause
         for secret in sorted(self._secrets, key=len, reverse=True):
-            # A placeholder key such as "k" must not blank out parts of words.
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"\b{re.escape(secret)}\b"
-            cause = re.sub(pattern, "[hidden]", cause)
+            cause = _without(secret, cause)
         cause = " ".join("".join(c if c.isprintable() else " " for c in cause[:4096]).split())
         if len(cause) > _MAX_CAUSE:
             cause = cause[:_MAX_CAUSE] + "…"
@@ -140,6 +138,14 @@ class Attempt:
             retryable=error.retryable,
             retry_after=error.retry_after,
         )
+
+
+def _without(secret: str, cause: str) -> str:
+    if len(secret) >= 8:
+        return cause.replace(secret, "[hidden]")
+    # A placeholder such as "k" or "key" must spoil neither our own words nor parts of words.
+    ours, colon, theirs = cause.partition(": ")
+    return ours + colon + re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[hidden]", theirs)
 
 
 def _root(error: BaseException) -> BaseException:

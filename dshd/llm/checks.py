@@ -14,14 +14,13 @@ _SMALLEST_CONTEXT = 1024
 
 _TAIL = 200_000  # characters; a call ends the text
 _CODE = r"(?s)```.*?```|`[^`\n]*`"
-# How chat templates spell a call, up to the tool's name.
-_MARKUP = (
+# How chat templates spell a call: a mark and then the tool's name, or a mark and then JSON.
+_BEFORE_NAME = (
     r"""(?:<tool_call>\s*|<function=|invoke name=["']|to=functions\.|\[TOOL_CALLS\]\s*"""
-    r"""|tool.(?:sep|call.begin)\W{1,3}(?:functions\.)?"""
-    r"""|(?:<tool_call>|<function_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*\{[^{}]{0,80}?")"""
-    r"([\w.-]+)"
+    r"|tool.(?:sep|call.begin)\W{1,3}(?:functions\.)?)([\w.-]+)"
 )
-_ILLUSTRATES = r"(?i)\b(example|e\.g|for instance|such as|looks? like|format|shape|sample|schema)"
+_BEFORE_JSON = r"(?:<(?:tools|tool_call|function_call)>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*\{"
+_ILLUSTRATES = r"(?i)\b(example|e\.g|for instance|such as|looks? like|format|shape|sample|schema)\b"
 _NAME_KEYS = {"name", "tool", "tool_name", "function"}
 _ARGUMENT_KEYS = {"arguments", "parameters", "args", "input"}
 
@@ -60,8 +59,10 @@ def is_prose_call(text: str, tool_names: Collection[str]) -> bool:
 
 
 def _has_markup(text: str, tool_names: Collection[str]) -> bool:
-    text = re.sub(r'"name"\s*:\s*', "", text)
-    return any(name in tool_names for name in re.findall(_MARKUP, text))
+    names = re.findall(_BEFORE_NAME, text)
+    if mark := re.search(_BEFORE_JSON, text):  # the JSON is often broken, so it is not parsed
+        names += re.findall(r'"name"\s*:\s*"([\w.-]+)"', text[mark.end() :])
+    return any(name in tool_names for name in names)
 
 
 def _split_ending(text: str) -> tuple[str, str]:

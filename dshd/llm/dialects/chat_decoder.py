@@ -117,7 +117,8 @@ class ChatDecoder:
         if call is None:
             return None if call_id or name or arguments else self._newest
         if call_id and call_id != call.id:
-            call = None if name else self._with_id.get(call_id)
+            is_fragment = arguments and not call.is_whole()  # some label each with a new id
+            call = None if name else self._with_id.get(call_id, call if is_fragment else None)
         # With ids missing or repeated, only a name after whole arguments shows a new call.
         if call and name and (arguments or name != call.name) and call.is_whole():
             return None

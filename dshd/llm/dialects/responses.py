@@ -94,8 +94,8 @@ class ResponsesDecoder:
         self._echo: Json = {}
         self._calls: dict[object, int] = {}  # by each of the names that events know a call by
         self._streamed: set[int] = set()  # calls whose arguments came in pieces
+        self._done: set[int] = set()
         self._text_done = 0  # the text's length when the last message was done
-        self._calls_done = 0
 
     def feed(self, event: Json) -> bool:
         match event.get("type"):
@@ -139,9 +139,9 @@ class ResponsesDecoder:
 
     def _call_of(self, event: Json, item: Json) -> int:
         """The index of the call that an event is about. An unknown call is opened."""
-        given = event.get("output_index"), event.get("item_id") or item.get("id")
-        names = [name for name in (*given, item.get("call_id")) if name not in (None, "")]
-        if names and names[0] in self._calls:
+        given = event.get("output_index"), event.get("item_id", item.get("id")), item.get("call_id")
+        names = [name for name in given if name not in (None, "")]
+        if names and names[0] in self._calls and self._calls[names[0]] not in self._done:
             return self._calls[names[0]]
         call = self._deltas.open_call()
         self._deltas.call(call, call_id=item.get("call_id") or "", name=item["name"])
@@ -152,9 +152,9 @@ class ResponsesDecoder:
         deltas = self._deltas
         match item["type"]:
             case "function_call":
-                self._calls_done += 1
                 if (call := self._call_of(event, item)) not in self._streamed:
                     deltas.call(call, as_text(item.get("arguments") or ""))
+                self._done.add(call)
             case "message":
                 if deltas.text_length == self._text_done:
                     deltas.text("".join(part.get("text", "") for part in item["content"]))
@@ -167,5 +167,5 @@ class ResponsesDecoder:
                     name: value for name, value in item.items() if name not in ("id", "status")
                 }
                 # Some servers report every item as done only at the end, so count done ones.
-                kept = kept_block(block, self._text_done, self._calls_done)
+                kept = kept_block(block, self._text_done, len(self._done))
                 self._echo.setdefault("blocks", []).append(kept)

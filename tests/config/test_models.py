@@ -1,0 +1,167 @@
+import traceback
+
+import pytest
+from pydantic import ValidationError
+
+from dshd.config.models import BUILT_IN, NoKey, NoModel, Profile, resolve_model
+from dshd.wire.errors import DshdError
+
+URL = "https://gateway.test/v1"
+KEYS = {
+    profile["api_key_env"]: name for name, profile in BUILT_IN.items() if "api_key_env" in profile
+}
+
+
+def resolve(model=None, flag=None, profiles=None, **env):
+    tables = {name: Profile(**table) for name, table in (profiles or {}).items()}
+    return resolve_model(model, tables, flag, env)
+
+
+async def key_of(model):
+    return (await model.access()).key
+
+
+def with_command(command, **env):
+    profile = {"base_url": URL, "model": "m", "api_key_command": command}
+    return resolve("own", profiles={"own": profile}, **env)
+
+
+def test_the_daemons_own_environment_configures_nothing(monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "key")
+    with pytest.raises(NoModel) as caught:
+        resolve(DSHD_BASE_URL=" ")
+    assert "DSHD_BASE_URL" in caught.value.cure
+
+
+@pytest.mark.parametrize("settings", [{"flag": "qwen"}, {"flag": "ollama"}, {"DSHD_BASE_URL": URL}])
+def test_half_a_choice_is_no_model(settings):
+    with pytest.raises(NoModel):
+        resolve(**settings)
+
+
+async def test_a_deepseek_key_alone_chooses_deepseek():
+    model = resolve(DEEPSEEK_API_KEY=" key\r\n")
+    assert (model.route.base_url, model.route.model) == (
+        "https://api.deepseek.com",
+        "deepseek-flash",
+    )
+    assert await key_of(model) == "key"
+    assert resolve(DEEPSEEK_API_KEY="key", DSHD_MODEL="pro").route.model == "pro"
+
+
+async def test_a_base_url_alone_speaks_chat_and_needs_no_key():
+    model = resolve(DSHD_BASE_URL=URL + "/", DSHD_MODEL="qwen3:8b")
+    assert (model.route.dialect, model.route.base_url, model.route.model) == (
+        "chat",
+        URL,
+        "qwen3:8b",
+    )
+    assert await key_of(model) is None
+
+
+@pytest.mark.parametrize("name", KEYS.values())
+async def test_a_hosted_provider_takes_its_own_key_and_says_when_it_is_missing(name):
+    assert await key_of(resolve(f"{name}:m", **KEYS)) == name
+    assert await key_of(resolve(f"{name}:m", DSHD_API_KEY="mine", **KEYS)) == "mine"
+    with pytest.raises(NoKey, match=BUILT_IN[name]["api_key_env"]):
+        await resolve(f"{name}:m").access()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        URL,
+        "http://api.deepseek.com",
+        "https://api.deepseek.com:8443",
+        "https://api.deepseek.com.other.test",
+        "https://api.deepseek.com@other.test",
+    ],
+)
+async def test_a_providers_key_does_not_follow_it_to_another_url(url):
+    commanded = {"deepseek": {"api_key_command": "echo key"}}
+    for model in (
+        resolve(DSHD_BASE_URL=url, DSHD_MODEL="m", **KEYS),
+        resolve("deepseek", DSHD_BASE_URL=url, **KEYS),
+        resolve("deepseek", profiles={"deepseek": {"base_url": url}}, **KEYS),
+        resolve("deepseek", profiles=commanded, DSHD_BASE_URL=url),
+    ):
+        assert await key_of(model) is None
+
+
+async def test_a_providers_own_url_gets_its_key():
+    model = resolve(DSHD_BASE_URL="https://API.deepseek.com/v1", DSHD_MODEL="m", **KEYS)
+    assert await key_of(model) == "deepseek"
+
+
+def test_the_flag_outranks_the_environment_which_outranks_the_config():
+    assert resolve("ollama:qwen3:8b").route.model == "qwen3:8b"
+    assert resolve("ollama:a", DSHD_MODEL="b").route.model == "b"
+    assert resolve("ollama:a", "c", DSHD_MODEL="b").route.model == "c"
+    assert resolve("ollama:a", "anthropic:c").route.dialect == "messages"
+    assert resolve("ollama:a", DSHD_CONTEXT_WINDOW="8192").route.context_window == 8192
+
+
+def test_another_model_on_another_server_owes_nothing_to_the_config():
+    for name in "m", "deepseek", "openai/gpt-oss":
+        route = resolve("anthropic:claude", DSHD_BASE_URL=URL, DSHD_MODEL=name).route
+        assert (route.dialect, route.options, route.model) == ("chat", {}, name)
+
+
+def test_a_table_for_a_built_in_changes_only_what_it_sets():
+    table = {"model": "claude", "options": {"output_config": {"effort": "low"}}}
+    route = resolve("anthropic", profiles={"anthropic": table}).route
+    assert (route.dialect, route.model) == ("messages", "claude")
+    assert route.options.keys() == {"thinking", "cache_control", "output_config"}
+
+
+def test_a_misspelt_field_is_refused_without_showing_its_value():
+    with pytest.raises(ValidationError, match="api_key") as caught:
+        Profile(api_key="secret")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("window", ["0", "-1", "big", "1.5"])
+def test_a_context_window_must_be_a_count(window):
+    with pytest.raises(DshdError, match="DSHD_CONTEXT_WINDOW"):
+        resolve("deepseek", DSHD_CONTEXT_WINDOW=window)
+
+
+@pytest.mark.parametrize(
+    "shape", ["u:{}@host/v1", "ftp://u:{}@h", "http://u:{}", "http://h?key={}", "http://u:1/{}@h"]
+)
+def test_a_bad_url_is_refused_without_being_quoted(shape):
+    with pytest.raises(DshdError, match="base URL") as caught:
+        resolve(DSHD_BASE_URL=shape.format("hunter2"), DSHD_MODEL="m")
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value.with_traceback(None)))
+
+
+async def test_no_secret_shows_in_a_route_or_a_repr():
+    model = resolve(
+        DSHD_BASE_URL="https://ada:secret@h.test", DSHD_MODEL="m", DSHD_API_KEY="secret"
+    )
+    access = await model.access()
+    assert (model.route.base_url, access.login) == ("https://h.test", ("ada", "secret"))
+    assert "secret" not in f"{model!r}{access!r}{model.route.model_dump_json()}"
+
+
+async def test_a_key_that_would_break_a_header_is_refused_unquoted():
+    with pytest.raises(NoKey) as caught:
+        await resolve("deepseek", DSHD_API_KEY="secret\nX-Other: 1").access()
+    assert "secret" not in str(caught.value)
+
+
+async def test_the_key_command_runs_in_the_clients_environment():
+    assert await key_of(with_command('echo "$VAULT"; echo notes', VAULT="key")) == "key"
+
+
+@pytest.mark.parametrize("command", ["echo secret; echo secret >&2; exit 1", ": secret"])
+async def test_a_failed_key_command_is_no_key(command):
+    with pytest.raises(NoKey, match="api_key_command") as caught:
+        await with_command(command).access()
+    assert "secret" not in str(caught.value)
+
+
+async def test_a_key_command_that_hangs_is_stopped(monkeypatch):
+    monkeypatch.setattr("dshd.config.models.KEY_COMMAND_TIMEOUT", 0.05)
+    with pytest.raises(NoKey, match="did not end"):
+        await with_command("exec /bin/sleep 100").access()
