@@ -1,34 +1,16 @@
-"""Decisions: a call gets the strictest ruling of its effects."""
+"""The questions that the rest of dshd puts to policy."""
 
-import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-from dshd.policy import shell
-from dshd.policy.actions import WORKSPACE, Action, Connect, ReadPath, RunLine, UseTool, WritePath
+from dshd.policy.actions import WORKSPACE, Action, Connect, RunLine, WritePath
 from dshd.policy.decision import Decision, Grant
-from dshd.policy.effects import HOLE, Command, Effect, FileUse, Unknown
-from dshd.policy.files import file_use, in_project, is_scratch, normal_path
-from dshd.policy.layers import strictness
-from dshd.policy.patterns import Subject
-from dshd.policy.patterns.commands import Invocation
-from dshd.policy.patterns.hosts import PORTS, Address, HostPattern, normal_host
+from dshd.policy.judge import Judge
+from dshd.policy.patterns.hosts import Address, HostPattern, normal_host
 from dshd.policy.patterns.paths import ProjectPath
-from dshd.policy.patterns.tools import ToolName
-from dshd.policy.rulebook import Finding, Rulebook
-from dshd.wire.events.policy import Kind, Ruling
-
-_LONGEST_TARGET = 1000  # the call itself is in the log, whole
-
-
-class _Judged(NamedTuple):
-    kind: Kind
-    target: str
-    finding: Finding
-    subject: Subject | None = None
+from dshd.policy.rulebook import Rulebook
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +26,19 @@ class Policy:
 
     def decide(self, actions: Iterable[Action], grants: Iterable[Grant] = ()) -> Decision:
         """Judge a call. This never raises: what cannot be judged is denied."""
-        return _decision(self._judge_all(actions, _Judge(self.rulebooks, tuple(grants))))
+        return Judge(self.rulebooks, tuple(grants)).decide(actions)
 
     def explain(self, line: str, cwd: str = WORKSPACE, grants: Iterable[Grant] = ()) -> Decision:
         """As `decide`, but with every effect listed, even where none could matter."""
-        judge = _Judge(self.rulebooks, tuple(grants), thorough=True)
-        return _decision(self._judge_all([RunLine(line, cwd)], judge))
+        return Judge(self.rulebooks, tuple(grants), thorough=True).decide([RunLine(line, cwd)])
 
     def decide_landing(self, path: str, grants: Iterable[Grant] = ()) -> Decision:
         """Judge a change to a project-relative path, whatever made it.
 
         Under an `ask` default this asks too: pass the grants of writes approved at the call.
         """
-        judge = _Judge(self.rulebooks, tuple(grants), landing=True)
-        return _decision([judge.by_rules("write", path, ProjectPath(path))])
+        write = WritePath(f"{WORKSPACE}/{path}")
+        return Judge(self.rulebooks, tuple(grants), landing=True).decide([write])
 
     def hides(self, path: str) -> bool:
         """Whether a project-relative file must stay out of the sandbox."""
@@ -95,119 +76,3 @@ class Policy:
     @cached_property
     def _hiding(self) -> list[Rulebook]:
         return [book for book in self.rulebooks if book.can_hide]
-
-    @staticmethod
-    def _judge_all(actions: Iterable[Action], judge: "_Judge") -> list[_Judged]:
-        try:
-            return [judged for action in actions for judged in judge.action(action)]
-        except Exception as error:
-            logging.getLogger(__name__).exception("Policy failed, so the call is denied.")
-            note = f"Policy failed with {type(error).__name__}, which is a bug in dshd."
-            return [_Judged("tool", "this call", Finding("deny", note=note))]
-
-
-@dataclass(frozen=True)
-class _Judge:
-    books: Sequence[Rulebook]
-    grants: Sequence[Grant]
-    thorough: bool = False
-    landing: bool = False
-
-    def action(self, action: Action) -> Iterator[_Judged]:
-        match action:
-            case RunLine():
-                yield from self._line(action)
-            case ReadPath(path):
-                yield self._effect(file_use("read", path, WORKSPACE))
-            case WritePath(path):
-                yield self._effect(file_use("write", path, WORKSPACE))
-            case _:
-                yield self._effect(action)
-
-    def _line(self, run: RunLine) -> Iterable[_Judged]:
-        cannot_matter = all(book.allows_every_line for book in self.books)
-        if cannot_matter and not self.thorough and shell.is_small(run.line):
-            return [_Judged("run", run.line, Finding("allow"))]
-        try:
-            return map(self._effect, shell.analyse(run.line, normal_path(run.cwd)))
-        except shell.TooBig as error:
-            return [_Judged("run", run.line, Finding("deny", note=str(error)))]
-
-    def _effect(self, effect: Effect) -> _Judged:
-        match effect:
-            case Command():
-                return self.by_rules("run", effect.source, Invocation(effect), effect.needs_allow)
-            case FileUse(kind, path):
-                if (relative := in_project(path)) is not None:
-                    return self.by_rules(kind, relative or ".", ProjectPath(relative))
-                if is_scratch(path):
-                    return _Judged(kind, path, Finding("allow", note="This is scratch space."))
-                note = "The path is outside the project, where no rule reaches."
-                found = [Finding(book.default(kind), note=note) for book in self.books]
-                return self._strictest(kind, path, found)
-            case Connect(host, port):
-                if (name := normal_host(host)) and port in PORTS:
-                    return self.by_rules("net", str(Address(name, port)), Address(name, port))
-                note = "This is not a valid host and port."
-                return _Judged("net", f"{host}:{port}", Finding("deny", note=note))
-            case UseTool(name):
-                return self.by_rules("tool", name, ToolName(name))
-            case Unknown(kind, source, reason):
-                found = [Finding(book.find_unknown(kind), note=reason) for book in self.books]
-                return self._strictest(kind, source, found)
-
-    def by_rules(
-        self, kind: Kind, target: str, subject: Subject, needs_allow: bool = True
-    ) -> _Judged:
-        findings = [book.find(kind, subject, needs_allow) for book in self.books]
-        return self._strictest(kind, target, findings, subject)
-
-    def _strictest(
-        self, kind: Kind, target: str, findings: list[Finding], subject: Subject | None = None
-    ) -> _Judged:
-        settled = [
-            self._settle(kind, subject, finding, book) if finding.verdict == "ask" else finding
-            for finding, book in zip(findings, self.books, strict=True)
-        ]
-        worst = max(settled, key=lambda f: (strictness(f.verdict), not f.certain, bool(f.rule)))
-        return _Judged(kind, target, worst, subject)
-
-    def _settle(self, kind: Kind, subject: Subject | None, ask: Finding, book: Rulebook) -> Finding:
-        """What becomes of an ask before anyone is asked."""
-        if not book.prompts:
-            return ask._replace(verdict="deny", note=f"{ask.note} This policy never prompts.")
-        if subject and ask.certain:
-            for grant in self.grants:
-                if grant.covers(kind, subject):
-                    return Finding("allow", note=f"The grant `{grant.pattern}` covers it.")
-        if kind == "write" and ask.rule and not self.landing:
-            return ask._replace(verdict="allow", note="A person is asked before it lands.")
-        return ask
-
-
-def _decision(all_judged: Sequence[_Judged]) -> Decision:
-    rulings = tuple(map(_ruling, all_judged))
-    return Decision(
-        max((ruling.verdict for ruling in rulings), key=strictness, default="allow"),
-        rulings,
-        tuple(_grant(judged) for judged in all_judged if judged.finding.verdict == "ask"),
-    )
-
-
-def _ruling(judged: _Judged) -> Ruling:
-    verdict, rule, note, _ = judged.finding
-    target = judged.target.replace(HOLE, "…")
-    return Ruling(
-        kind=judged.kind,
-        target=target if len(target) <= _LONGEST_TARGET else f"{target[:_LONGEST_TARGET]}…",
-        verdict=verdict,
-        rule=rule.text if rule else None,
-        file=rule.file if rule else None,
-        line=rule.line if rule else None,
-        why=f"{rule.why or '' if rule else ''} {note.strip()}".strip() or None,
-    )
-
-
-def _grant(judged: _Judged) -> Grant | None:
-    pattern = judged.subject.exact_pattern() if judged.subject and judged.finding.certain else None
-    return Grant(judged.kind, pattern) if pattern else None

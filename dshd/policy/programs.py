@@ -10,7 +10,7 @@ from dshd.policy.effects import HOLE, Spread, Word
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"}
 _INTERPRETER = re.compile(
     r"((ba|da|a|z|k|mk|c|tc|fi|pw|tcl)?sh|i?python|pypy|node(js)?|deno|bun|tsx|ts-node|ruby|irb"
-    r"|perl|php|lua(jit)?|R|Rscript|julia|sqlite|psql|mysql|source|\.)[0-9.]*"
+    r"|perl|php|lua(jit)?|R|Rscript|julia|sqlite|psql|mysql|source)[0-9.]*"
 )
 _HARMLESS_GIT_SETTING = re.compile(
     r"(color\.[\w.]+|advice\.\w+|core\.quotepath|user\.(name|email)|safe\.directory)=.*"
@@ -88,7 +88,7 @@ def is_bare_interpreter(words: Sequence[str]) -> bool:
     """Whether the words leave it open which code runs, as `python -` and `uv run bash` do."""
     for place, word in enumerate(words):
         name = posixpath.basename(word)
-        if _INTERPRETER.fullmatch(name) and (name != "." or place == 0):
+        if _INTERPRETER.fullmatch(name) or (place, word) == (0, "."):
             first, second = [*words[place + 1 : place + 3], "-", "-"][:2]
             code = second if first in ("-c", "-e", "-m", "run") else first
             if code.startswith(("-", "/dev/", "/proc/")):

@@ -65,8 +65,10 @@ class PathPattern:
         names = [name for name in text.split("/") if name not in ("", ".")]
         if "/" not in text.rstrip("/"):
             names.insert(0, "**")
-        if text.endswith("/") or names[-1:] == ["**"]:
-            names.append("*")  # what is inside, and not the name itself
+        if names[-1:] == ["**"]:
+            names[-1] = "*"  # what is inside, and not the folder's own name
+        if text.endswith("/"):
+            names.append("*")
         self._names = names
         self._folded = [_fold(name) for name in names]
 

@@ -20,7 +20,7 @@ from dshd.policy.shell.folders import (
     redirect_effects,
 )
 from dshd.policy.shell.grammar import Part, parse
-from dshd.policy.shell.limits import MAX_BYTES, TOO_DEEP, TOO_LONG, Budget, NotUnderstood, TooBig
+from dshd.policy.shell.limits import TOO_DEEP, TOO_LONG, Budget, NotUnderstood, TooBig, is_too_long
 from dshd.policy.shell.scanner import scan
 from dshd.policy.shell.tokens import Arithmetic, Assigned, Script, Token
 from dshd.policy.shell.variables import ASSIGNMENT, Variables
@@ -32,7 +32,7 @@ _INDEXED = re.compile(r"\w+\[")
 
 def analyse(line: str, cwd: str) -> list[Effect]:
     """All that the line may do when bash runs it in `cwd`. It may raise TooBig."""
-    if len(line) > MAX_BYTES or len(line.encode(errors="replace")) > MAX_BYTES:
+    if is_too_long(line):
         raise TooBig(TOO_LONG)
     analysis = _Analysis()
     try:

@@ -18,9 +18,13 @@ class NotUnderstood(Exception):
     """Bash might read this otherwise than we do. The message is a sentence."""
 
 
+def is_too_long(line: str) -> bool:
+    return len(line) > MAX_BYTES or len(line.encode(errors="replace")) > MAX_BYTES
+
+
 def is_small(line: str) -> bool:
     """Whether the line is within the limits at a glance."""
-    return len(line) <= MAX_BYTES // 4 and line.count("(") + line.count("{") <= MAX_DEPTH
+    return not is_too_long(line) and line.count("(") + line.count("{") <= MAX_DEPTH
 
 
 class Budget:

@@ -172,6 +172,8 @@ class _Scanner:
         if _DESCRIPTOR.fullmatch(text) and reader.text.startswith(("<", ">"), reader.at):
             raise NotUnderstood("A redirection has an unusual descriptor.")
         if self._is_keyword(text):
+            if text != "in" and self._newline_ends_something():
+                self._tokens.append(Token(";"))  # bash needs none here, but the parser does
             self._add(text)
         elif self._last() == WORDS:
             if self._tokens[-1].complete:
