@@ -19,7 +19,7 @@ MAX_BYTES = 4 * 1024 * 1024
 
 M = TypeVar("M", bound=BaseModel)
 
-_POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
+_POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 _TOML_TYPES = {
     "model_type": "a table",
     "dict_type": "a table",
@@ -103,7 +103,11 @@ def _load(text: str, path: Path) -> dict[str, Any]:
     except ValueError as error:
         found = _POSITION.search(str(error))
         line = int(found[1] or text.rstrip().count("\n") + 1) if found else None
-        problem = f"This is not valid TOML: {_POSITION.sub('', str(error))}."
+        reason = _POSITION.sub("", str(error))
+        if found and line and found[2]:  # shown, because it may be a curly quote, or invisible
+            culprit = text.split("\n")[line - 1][int(found[2]) - 1 :][:1]
+            reason += f", at {culprit!r}" if culprit else ""
+        problem = f"This is not valid TOML: {reason}."
         raise BadFile(path, line, problem, "Correct that line.") from error
 
 
