@@ -16,7 +16,6 @@ from dshd.llm.request import Request
 from dshd.wire.chunks import Chunk
 
 KEEP_ALIVE_PATIENCE = 3  # times the silence timeout; DeepSeek queues for up to ten minutes
-_LINGER = 0.2  # seconds to wait for the body's end, without which a connection is not reused
 _MAX_ERROR_BYTES = 1 << 16
 _MAX_CAUSE = 600
 
@@ -42,9 +41,9 @@ class Attempt:
             while (batch := await self._next_batch(body)) is not None:
                 yield batch
             last = self._reader.finish()
-            with anyio.move_on_after(_LINGER), suppress(*_NETWORK_ERRORS):
-                async for _ in body:
-                    pass
+            # llama.cpp hangs up just after a stream, which the next request would run into.
+            if response.headers.get("server") != "llama.cpp":
+                await _drain(body)
             yield last
         except _NETWORK_ERRORS as error:
             raise self._presentable(self._network_error(error)) from None
@@ -138,6 +137,13 @@ class Attempt:
             retryable=error.retryable,
             retry_after=error.retry_after,
         )
+
+
+async def _drain(body: AsyncIterator[bytes]) -> None:
+    """Waits briefly for the body's end, without which a connection is not used again."""
+    with anyio.move_on_after(0.2), suppress(*_NETWORK_ERRORS):
+        async for _ in body:
+            pass
 
 
 def _without(secret: str, cause: str) -> str:

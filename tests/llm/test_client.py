@@ -80,6 +80,13 @@ async def test_requests_share_a_connection(client, dialect):
     assert len({exchange.client_port for exchange in model.exchanges}) == 1
 
 
+async def test_a_connection_that_llama_cpp_is_about_to_close_is_not_reused(client):
+    with ScriptedModel([Reply("Hi", headers={"server": "llama.cpp"})]) as model:
+        await ask(client, model.env)
+        await ask(client, model.env)
+    assert len({exchange.client_port for exchange in model.exchanges}) == 2
+
+
 @each_dialect
 async def test_many_deltas_become_few_chunks(client, dialect):
     chunks = []

@@ -130,5 +130,5 @@ def test_results_come_right_after_their_calls_under_ids_that_anthropic_takes():
     assert use["id"] == result["tool_use_id"]
     assert use["id"].isidentifier()
     assert result["is_error"]
-    assert result["content"][0]["text"]
-    assert steer["content"] == [{"type": "text", "text": "Stop."}]
+    assert result["content"]
+    assert steer["content"] == "Stop."

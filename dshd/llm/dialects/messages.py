@@ -67,7 +67,7 @@ class Messages:
                 role, content = "assistant", [_block(part) for part in in_order(message)]
             case Results():
                 role, content = "user", [_result(result) for result in message.results]
-        return [{"role": role, "content": content}] if content else []
+        return [{"role": role, "content": _plainest(content)}] if content else []
 
     def decoder(self, deltas: Deltas) -> "MessagesDecoder":
         return MessagesDecoder(deltas)
@@ -87,6 +87,11 @@ def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
     return blocks
 
 
+def _plainest(blocks: list[Json]) -> str | list[Json]:
+    """Lone text as a string, for some local models' templates print a list as it stands."""
+    return blocks[0]["text"] if [block["type"] for block in blocks] == ["text"] else blocks
+
+
 def _block(part: str | Call | Json) -> Json:
     if isinstance(part, Call):
         name, arguments = plain_name(part), arguments_of(part)
@@ -98,7 +103,7 @@ def _result(result: Result) -> Json:
     return {
         "type": "tool_result",
         "tool_use_id": plain_id(result.call_id),
-        "content": _content(result.text, result.images) or _content("(no output)", ()),
+        "content": _plainest(_content(result.text, result.images)) or "(no output)",
         "is_error": result.failed,
     }
 

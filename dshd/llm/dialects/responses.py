@@ -57,7 +57,9 @@ class Responses:
         return ResponsesDecoder(deltas)
 
 
-def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
+def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
+    if not images:
+        return text
     pictures = [{"type": "input_image", "image_url": data_url(image)} for image in images]
     return [{"type": "input_text", "text": text}, *pictures]
 
@@ -80,7 +82,7 @@ def _item(part: str | Call | Json, reply: Reply) -> Json:
 
 
 def _output(result: Result) -> Json:
-    output = _content(result.text, result.images) if result.images else result.text
+    output = _content(result.text, result.images)
     return {"type": "function_call_output", "call_id": plain_id(result.call_id), "output": output}
 
 
