@@ -20,7 +20,7 @@ from dshd.tools.base import Tool
 from dshd.tools.builtin import SANDBOX_TOOLS
 from dshd.tools.finish import Finish
 from dshd.wire.options import Options
-from dshd.workspace import Limits, Scope
+from dshd.workspace import Scope, TreeLimits
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Terms:
     @property
     def scope(self) -> Scope:
         tree = self.config.workspace
-        limits = Limits(tree.max_files, tree.max_size, tree.max_file_size)
+        limits = TreeLimits(tree.max_files, tree.max_size, tree.max_file_size)
         return Scope(self.rules.policy.hides, self.project.include, limits)
 
 

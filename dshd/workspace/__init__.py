@@ -1,5 +1,6 @@
 """Snapshots, transfer, landing and undo."""
 
+from dshd.workspace.containers import Containers
 from dshd.workspace.notices import describe_arrival
 from dshd.workspace.projects import Projects, locate
 from dshd.workspace.values import (
@@ -8,24 +9,25 @@ from dshd.workspace.values import (
     Diff,
     FileStat,
     Landing,
-    Limits,
     Location,
     Pending,
     Scope,
+    TreeLimits,
 )
 from dshd.workspace.workspace import Workspace
 
 __all__ = [
     "Candidate",
     "Change",
+    "Containers",
     "Diff",
     "FileStat",
     "Landing",
-    "Limits",
     "Location",
     "Pending",
     "Projects",
     "Scope",
+    "TreeLimits",
     "Workspace",
     "describe_arrival",
     "locate",

@@ -1,20 +1,106 @@
 """The projects that one daemon works on."""
 
-from collections.abc import Awaitable, Callable
+import hashlib
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
+import anyio
+
 from dshd.log.session import SessionLog
-from dshd.workspace.values import Location
+from dshd.wire.errors import DshdError, UsageError
+from dshd.wire.events.workspace import Reverted
+from dshd.workspace.errors import in_thread
+from dshd.workspace.host import Host, is_repository
+from dshd.workspace.journal import JOURNAL, Journal
+from dshd.workspace.portable.git import Git
+from dshd.workspace.state import State
+from dshd.workspace.store import Store
+from dshd.workspace.values import Location, Scope
 
 
 async def locate(cwd: Path) -> Location:
-    """The project that `cwd` is in. A home folder and `/` are refused (UsageError)."""
-    raise NotImplementedError
+    """The project that `cwd` is in: its repository, or else the folder itself."""
+    return await in_thread(_locate, cwd)
+
+
+def _locate(cwd: Path) -> Location:
+    cwd, home = cwd.resolve(), Path.home().resolve()
+    too_wide = {home, *home.parents}
+    if not cwd.is_dir():
+        raise UsageError(f"There is no folder {cwd}.", "Run dshd in a project's folder.")
+    if cwd in too_wide or ".git" in cwd.parts:
+        what = "part of a repository's .git" if ".git" in cwd.parts else "far more than a project"
+        raise UsageError(
+            f"dshd would copy {cwd} into the sandbox, and that is {what}.",
+            "Run it in a project's folder.",
+        )
+    above = (folder for folder in (cwd, *cwd.parents) if folder not in too_wide)
+    root = next(filter(is_repository, above), cwd)
+    if root == cwd:
+        return Location(cwd, "")
+    subfolder = str(cwd.relative_to(root))
+    ignored = Git.repository(str(root)).call("check-ignore", "-q", f"./{subfolder}").returncode == 0
+    return Location(cwd, "") if ignored else Location(root, subfolder)
+
+
+class Project:
+    """What the sessions on one folder share."""
+
+    def __init__(self, root: Path, state: Path) -> None:
+        self.store = Store(state / "snapshots" / hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
+        self.host = Host(root, self.store)
+        self.lander: SessionLog | None = None  # of the latest landing
+        self._lock = anyio.Lock()
+        self._state = f"{state.relative_to(root)}/" if root in state.parents else None
+
+    @asynccontextmanager
+    async def exclusively(self) -> AsyncIterator[None]:
+        """For reading the host as well as writing it, so that nobody sees half a landing."""
+        async with self._lock:
+            if journal := Journal.find(self.store):
+                await conclude(self.store, journal, self.lander)
+            yield
+
+    def guard(self, scope: Scope) -> Scope:
+        """The scope, less dshd's own state if the user keeps that inside the project."""
+        if (state := self._state) is None:
+            return scope
+        return replace(scope, hidden=lambda path: path.startswith(state) or scope.hidden(path))
 
 
 class Projects:
-    def __init__(self, state: Path) -> None: ...
+    def __init__(self, state: Path) -> None:
+        self._state = state.resolve()
+        self._projects: dict[Path, Project] = {}
+
+    def __getitem__(self, root: Path) -> Project:
+        if root not in self._projects:
+            self._projects[root] = Project(root, self._state)
+        return self._projects[root]
 
     async def recover(self, open_log: Callable[[str], Awaitable[SessionLog]]) -> None:
-        """At daemon start: revert each landing that was cut short, and say so in its log."""
-        raise NotImplementedError
+        """At daemon start: revert each landing that was cut short, and say so in its log.
+
+        One that cannot be reverted now is tried again before its project is next used.
+        """
+        for path in self._state.glob(f"snapshots/*/{JOURNAL}"):
+            store = Store(path.parent)
+            with suppress(DshdError):
+                if journal := await in_thread(Journal.find, store):
+                    await conclude(store, journal, await open_log(journal.session))
+
+
+async def conclude(
+    store: Store, journal: Journal, log: SessionLog | None, why: str = "It was cut short."
+) -> None:
+    """Close a journal. Unless the log says that its landing is complete, that is reverted."""
+    if log is None or log.view(State).landing == journal.seq:
+        await in_thread(journal.revert, store)
+        if log:
+            log.append(Reverted(why=why), [journal.seq])
+    if log:
+        await log.sync()
+    journal.close(store)

@@ -1,6 +1,6 @@
 """What the workspace takes and gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Limits:
+class TreeLimits:
     files: int = 500_000
     total_bytes: int = 5 * 10**9
     file_bytes: int = 100 * 10**6  # a larger file is left out, unless `include` names it
@@ -24,9 +24,9 @@ class Limits:
 class Scope:
     """Which of the project's files the sandbox gets."""
 
-    hidden: Callable[[str], bool] | None = None  # None, which is faster, if no rule denies reading
+    hidden: Callable[[str], bool] = lambda path: False  # whether a rule denies reading it
     include: tuple[str, ...] = ()  # gitignore patterns for files that would be left out
-    limits: Limits = Limits()
+    limits: TreeLimits = TreeLimits()
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,12 @@ class Pending:
     @property
     def paths(self) -> tuple[str, ...]:
         return tuple(change.path for change in self.changes)
+
+    def under(self, places: Sequence[str]) -> "Pending":
+        """Only the changes at these files, or in these folders; "" is the root."""
+        folders = tuple(f"{place.rstrip('/')}/" if place else "" for place in places)
+        within = (change for change in self.changes if f"{change.path}/".startswith(folders))
+        return Pending(tuple(within), self.left_out)
 
 
 @dataclass(frozen=True)

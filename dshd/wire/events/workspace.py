@@ -11,6 +11,7 @@ from dshd.wire.events.base import Payload
 
 Status = Literal["added", "modified", "deleted"]
 Omission = Literal["ignored", "litter", "secret", "denied", "too-large", "unreadable", "set-aside"]
+HoldCause = Literal["unfinished", "choice", "policy", "conflict"]
 
 LISTED = 200  # a list that only informs stops here, and a count beside it has the total
 
@@ -60,15 +61,17 @@ class Forked(Payload):
     base: str
     work: str
     baseline: str
-    clashes: tuple[Clash, ...] = ()
+    marked: bool = False  # some file may still have conflict markers
 
 
 class Loaded(Payload):
-    """The session's container holds `tree`."""
+    """The session's container holds `tree`, and has `base` as its top commit."""
 
     type = "workspace/loaded"
     container: str
+    image: str
     tree: str
+    base: str
 
 
 class Opened(Payload):
@@ -91,6 +94,7 @@ class Lost(Payload):
 
     type = "workspace/lost"
     container: str
+    why: str
     unsaved: bool
 
 
@@ -110,8 +114,11 @@ class Landed(Payload):
     after: str
     base: str
     changes: tuple[Changed, ...]
-    count: int
     modes: dict[str, int] = {}  # of what was removed, where git's two modes do not say it
+
+    @property
+    def count(self) -> int:
+        return len(self.changes)
 
 
 class Undone(Payload):
@@ -135,12 +142,16 @@ class Held(Payload):
 
     type = "workspace/held"
     paths: tuple[str, ...]
-    count: int
+    cause: HoldCause
     why: str
+
+    @property
+    def count(self) -> int:
+        return len(self.paths)
 
 
 class Branched(Payload):
-    """The session's work became a commit on a new branch of the user's repository."""
+    """Held work became a commit on a new branch of the user's repository."""
 
     type = "workspace/branched"
     branch: str

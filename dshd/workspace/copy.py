@@ -1,0 +1,188 @@
+"""The session's copy of the project: a container, kept in step with the log."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dshd.log.session import SessionLog
+from dshd.sandbox import ContainerGone, Sandbox, SandboxLost
+from dshd.wire.errors import DshdError
+from dshd.wire.events.workspace import Loaded, Lost, Opened, Snapshot
+from dshd.workspace.containers import Containers
+from dshd.workspace.errors import TransferFailed, in_thread
+from dshd.workspace.notices import describe_loss
+from dshd.workspace.projects import Project
+from dshd.workspace.state import State
+from dshd.workspace.transfer import Transfer
+from dshd.workspace.values import Scope
+
+
+@dataclass
+class _Attempt:
+    done: anyio.Event = field(default_factory=anyio.Event)
+    error: Exception | None = None
+
+
+class Copy:
+    """Its caller makes one call at a time. Only getting ready goes on in the background."""
+
+    def __init__(
+        self,
+        project: Project,
+        log: SessionLog,
+        tasks: TaskGroup,
+        tell: Callable[[str], None],
+        scope: Callable[[], Scope],
+    ) -> None:
+        self._project = project
+        self._log = log
+        self._tasks = tasks
+        self._tell = tell
+        self._scope = scope
+        self._containers: Containers | None = None
+        self._sandbox: Sandbox | None = None
+        self._lent: Sandbox | None = None
+        self._attempt: _Attempt | None = None
+
+    @property
+    def lent(self) -> Sandbox | None:
+        """The sandbox, if it runs and the log knows that tools may change it."""
+        return self._lent if self._lent and self._lent.alive else None
+
+    def draw_on(self, containers: Containers) -> None:
+        self._containers = containers
+
+    def warm_up(self) -> None:
+        if self._attempt is None and self._ready() is None:
+            self._attempt = _Attempt()
+            self._tasks.start_soon(self._make_attempt, self._attempt)
+
+    async def lend(self) -> Sandbox:
+        sandbox = await self._wait()
+        if not self._state.opened:
+            self._log.append(Opened())
+        await self._log.sync()  # or, after a crash, nobody would look for the work
+        self._lent = sandbox
+        return sandbox
+
+    async def snapshot(self, final: bool) -> None:
+        if final:
+            self._lent = None
+        try:
+            await self._snapshot(final)
+        except SandboxLost:
+            await self._snapshot(final)  # it restarts with its files, or is found to be gone
+
+    async def stop(self) -> None:
+        await self._idle()
+        if self._sandbox:
+            await self._sandbox.close()
+
+    async def renew(self, *, has_hidden: bool) -> None:
+        """Remove the container if it no longer suits. The next starts from the last snapshot."""
+        if has_hidden:
+            await self.stop()
+            await self._drop("it held files that may no longer be read")
+        elif (loaded := self._state.container) and loaded.image != self._source.image:
+            await self.stop()
+            await self._drop("the image changed")
+
+    @property
+    def _state(self) -> State:
+        return self._log.view(State)
+
+    @property
+    def _source(self) -> Containers:
+        assert self._containers, "a turn starts by bringing the files in"
+        return self._containers
+
+    async def _snapshot(self, final: bool) -> None:
+        if not self._state.opened or self._containers is None:
+            return
+        sandbox = await self._wait()
+        state = self._state
+        if not state.opened:  # the container was gone, and this one has nothing new
+            return
+        tree, left_out = await self._transfer(sandbox).fetch(state.work, state.base)
+        if final or tree != state.work:
+            await in_thread(self._project.store.keep, self._log.id, tree)
+            self._log.append(Snapshot(tree=tree, final=final, left_out=left_out))
+            self._tasks.start_soon(self._tidy)
+
+    async def _tidy(self) -> None:
+        with suppress(DshdError):  # it only saves time
+            await in_thread(self._project.store.tidy)
+
+    def _ready(self) -> Sandbox | None:
+        sandbox, state = self._sandbox, self._state
+        if self._attempt or not (sandbox and sandbox.alive and (loaded := state.container)):
+            return None
+        current = state.opened or (loaded.tree, loaded.base) == (state.work, state.base)
+        return sandbox if current else None
+
+    async def _wait(self) -> Sandbox:
+        while (sandbox := self._ready()) is None:
+            self.warm_up()
+            if (attempt := await self._idle()) and attempt.error:
+                raise attempt.error
+        return sandbox
+
+    async def _idle(self) -> _Attempt | None:
+        if attempt := self._attempt:
+            await attempt.done.wait()
+        return attempt
+
+    async def _make_attempt(self, attempt: _Attempt) -> None:
+        attempt.error = SandboxLost("the daemon is stopping")
+        try:
+            if loaded := self._state.container:
+                await self._resume(loaded)
+            if self._state.container is None:
+                await self._create()
+            attempt.error = None
+        except Exception as error:  # for whoever needs the sandbox; the task group is not ours
+            attempt.error = error
+        finally:
+            self._attempt = None
+            attempt.done.set()
+
+    async def _resume(self, loaded: Loaded) -> None:
+        try:
+            if not (self._sandbox and self._sandbox.alive):
+                self._sandbox = await self._source.restart(self._tasks, loaded.container)
+            if not self._state.opened:
+                await self._load(self._sandbox, loaded.image, loaded.tree)
+        except ContainerGone:
+            await self._drop("its container had been removed")
+        except TransferFailed:
+            await self._drop("its files could not be brought up to date")
+
+    async def _create(self) -> None:
+        containers = self._source
+        self._sandbox = sandbox = await containers.create(self._tasks, self._log.id)
+        try:
+            await self._load(sandbox, containers.image, None)
+        except BaseException:
+            await sandbox.remove()
+            raise
+
+    async def _load(self, sandbox: Sandbox, image: str, holding: str | None) -> None:
+        tree, base = self._state.work, self._state.base
+        await self._transfer(sandbox).send(tree, base, holding)
+        self._log.append(Loaded(container=sandbox.id, image=image, tree=tree, base=base))
+
+    async def _drop(self, why: str) -> None:
+        if loaded := self._state.container:
+            lost = Lost(container=loaded.container, why=why, unsaved=self._state.opened)
+            self._log.append(lost)
+            self._tell(describe_loss(lost))
+            sandbox, self._sandbox, self._lent = self._sandbox, None, None
+            if sandbox:
+                await sandbox.close()
+            await self._source.remove(loaded.container)
+
+    def _transfer(self, sandbox: Sandbox) -> Transfer:
+        return Transfer(self._project, self._scope(), sandbox)

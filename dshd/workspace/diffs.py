@@ -1,0 +1,17 @@
+"""Two trees' difference, for people and for `git apply`."""
+
+from dshd.workspace.portable.git import split
+from dshd.workspace.trees import Trees
+from dshd.workspace.values import Diff, FileStat
+
+
+def diff(trees: Trees, old: str, new: str) -> Diff:
+    if not (deltas := trees.compare(old, new)):
+        return Diff()
+    command = ("diff-tree", "-r", "--no-renames", old, new)
+    files = []
+    for record in split(trees.git.run(*command, "-z", "--numstat")):
+        added, removed, path = record.split("\t", 2)
+        counts = (None, None) if added == "-" else (int(added), int(removed))
+        files.append(FileStat(path, deltas[path].status, *counts))
+    return Diff(tuple(files), trees.git.run(*command, "--patch", "--binary"))

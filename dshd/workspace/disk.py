@@ -1,0 +1,218 @@
+"""The user's files, one at a time. No symlink is ever followed, in any part of a path."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dshd.workspace.trees import EXECUTABLE, FILE, SYMLINK, Entry, parents
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_OUT_OF_REACH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.ENAMETOOLONG)
+_OTHER = Entry("", "")  # something that no tree holds, such as a FIFO
+_USUAL_MODES = (0o644, 0o755)
+
+
+class Unexpected(Exception):
+    """A file is not what the change was made against."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.path = path
+
+
+class Disk:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def status(self, path: str) -> os.stat_result | None:
+        with self._if_reachable(), self._parent(path) as (folder, name):
+            return os.lstat(name, dir_fd=folder)
+        return None
+
+    def entry(self, path: str) -> Entry | None:
+        """What a snapshot would have at this path. Nothing is stored."""
+        with self._if_reachable(), self._parent(path) as (folder, name):
+            return _entry(folder, name)
+        return None
+
+    def blocks(self, path: str, leaving: Collection[str]) -> bool:
+        """Whether something is in the way of a new file, once `leaving` (case-folded) are gone."""
+        for above in parents(path):
+            if status := self.status(above):
+                if not stat.S_ISDIR(status.st_mode):
+                    return above.casefold() not in leaving
+                break
+        return self._occupied(path, leaving)
+
+    def unusual_modes(self, paths: Collection[str]) -> dict[str, int]:
+        """Of these files and their folders, the permissions that a tree cannot hold."""
+        modes = {}
+        for path in {*paths}.union(*map(parents, paths)):
+            status = self.status(path)
+            if status and not stat.S_ISLNK(status.st_mode):
+                modes[path] = stat.S_IMODE(status.st_mode)
+        return {path: mode for path, mode in modes.items() if mode not in _USUAL_MODES}
+
+    def write(
+        self, path: str, old: Entry | None, new: Entry, content: bytes, modes: Mapping[str, int]
+    ) -> None:
+        """Put `new` in the place of `old`, whole or not at all."""
+        draft = _draft_name(path)
+        with self._parent(path, create=modes) as (folder, name):
+            try:
+                was = os.lstat(name, dir_fd=folder) if old else None
+                if new.mode == SYMLINK:
+                    os.symlink(content, draft, dir_fd=folder)
+                    _own(folder, draft, was)
+                else:
+                    _write_draft(folder, draft, content, new.mode, was, modes.get(path))
+                if _entry(folder, name) != old:  # as late as can be
+                    raise Unexpected(path)
+                if old is None:
+                    _remove_empty_folders(folder, name)
+                os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except FileNotFoundError:
+                raise Unexpected(path) from None
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+
+    def remove(self, path: str, old: Entry) -> None:
+        if self.entry(path) != old:
+            raise Unexpected(path)
+        with self._parent(path) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+
+    def remove_draft(self, path: str) -> None:
+        """Clear what a `write` that was killed left behind."""
+        with self._if_reachable(), self._parent(path) as (folder, _):
+            os.lstat(_draft_name(path), dir_fd=folder)  # a read-only disk refuses any unlink
+            os.unlink(_draft_name(path), dir_fd=folder)
+
+    def settle(self, paths: Collection[str]) -> None:
+        """Remove the folders above these paths that are now empty, and make the rest durable."""
+        folders = {above for path in paths for above in parents(path)}
+        for above in [*sorted(folders, reverse=True), "."]:
+            with suppress(OSError), self._parent(above) as (folder, name):
+                with suppress(OSError):
+                    os.rmdir(name, dir_fd=folder)
+                with _opened(name, _FOLDER, folder) as inner:
+                    os.fsync(inner)
+
+    def _occupied(self, path: str, leaving: Collection[str]) -> bool:
+        status = self.status(path)
+        if status and stat.S_ISDIR(status.st_mode):
+            return any(self._occupied(f"{path}/{n}", leaving) for n in os.listdir(self.root / path))
+        return status is not None and path.casefold() not in leaving
+
+    @contextmanager
+    def _parent(
+        self, path: str, create: Mapping[str, int] | None = None
+    ) -> Iterator[tuple[int, str]]:
+        *steps, name = path.split("/")
+        folder = os.open(self.root, _FOLDER)
+        try:
+            for depth, step in enumerate(steps, 1):
+                if create is not None:
+                    _make_folder(folder, step, create.get("/".join(steps[:depth])))
+                folder, outer = os.open(step, _FOLDER, dir_fd=folder), folder
+                os.close(outer)
+            yield folder, name
+        finally:
+            os.close(folder)
+
+    @staticmethod
+    @contextmanager
+    def _if_reachable() -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _OUT_OF_REACH:
+                raise
+
+
+@contextmanager
+def _opened(name: str, flags: int, folder: int, mode: int = 0) -> Iterator[int]:
+    descriptor = os.open(name, flags | os.O_NOFOLLOW, mode, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _draft_name(path: str) -> str:
+    return f".dshd-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
+
+
+def _entry(folder: int, name: str) -> Entry | None:
+    try:
+        status = os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return None
+    digest = hashlib.sha1(b"blob %d\0" % status.st_size, usedforsecurity=False)
+    if stat.S_ISLNK(status.st_mode):
+        digest.update(os.fsencode(os.readlink(name, dir_fd=folder)))
+        return Entry(SYMLINK, digest.hexdigest())
+    if not stat.S_ISREG(status.st_mode) or not os.access(name, os.R_OK, dir_fd=folder):
+        return _OTHER
+    with _opened(name, os.O_RDONLY | os.O_NONBLOCK, folder) as file:
+        while data := os.read(file, 1 << 20):
+            digest.update(data)
+    return Entry(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, digest.hexdigest())
+
+
+def _write_draft(
+    folder: int, name: str, content: bytes, kind: str, was: os.stat_result | None, mode: int | None
+) -> None:
+    if was and stat.S_ISREG(was.st_mode):
+        mode = stat.S_IMODE(was.st_mode)
+    usual = 0o777 if kind == EXECUTABLE else 0o666  # the umask decides
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with _opened(name, flags, folder, usual if mode is None else 0o600) as descriptor:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(content)
+        _own(folder, name, was)
+        if mode is not None:
+            os.fchmod(descriptor, _with_kind(mode, kind))
+        os.fsync(descriptor)
+
+
+def _with_kind(mode: int, kind: str) -> int:
+    if bool(mode & stat.S_IXUSR) == (kind == EXECUTABLE):
+        return mode
+    return mode | stat.S_IXUSR | (mode & 0o044) >> 2 if kind == EXECUTABLE else mode & ~0o111
+
+
+def _own(folder: int, name: str, was: os.stat_result | None) -> None:
+    """Give a file the owner of the one that it replaces. What root adds goes to the folder's."""
+    if was is None and os.geteuid() != 0:
+        return
+    owner = was or os.fstat(folder)
+    for user in (owner.st_uid, -1):  # only root may give a file away, but the group may be ours
+        with suppress(OSError):
+            os.chown(name, user, owner.st_gid, dir_fd=folder, follow_symlinks=False)
+            return
+
+
+def _make_folder(folder: int, name: str, mode: int | None) -> None:
+    with suppress(FileExistsError):
+        os.mkdir(name, dir_fd=folder)
+        _own(folder, name, None)
+        if mode is not None:
+            with _opened(name, _FOLDER, folder) as inner:
+                os.fchmod(inner, mode)
+
+
+def _remove_empty_folders(folder: int, name: str) -> None:
+    """Clear a folder that a file replaces. Fails if any file is still in it."""
+    with suppress(FileNotFoundError):
+        with _opened(name, _FOLDER, folder) as inner:
+            for child in os.listdir(inner):
+                _remove_empty_folders(inner, child)
+        os.rmdir(name, dir_fd=folder)

@@ -1,0 +1,72 @@
+"""Changing the user's files: the one place where the log, the journal and the disk meet."""
+
+from collections.abc import Callable, Mapping
+
+import anyio
+
+from dshd.log.session import SessionLog
+from dshd.wire.errors import DshdError
+from dshd.wire.events import Payload
+from dshd.wire.events.workspace import Changed, LandingStarted
+from dshd.workspace.disk import Unexpected
+from dshd.workspace.errors import in_thread
+from dshd.workspace.journal import Journal
+from dshd.workspace.merge import merge_trees
+from dshd.workspace.projects import Project, conclude
+from dshd.workspace.trees import Deltas
+from dshd.workspace.values import Candidate, Landing, Scope
+
+Outcome = Callable[[tuple[Changed, ...], dict[str, int]], Payload]
+
+
+def listed(deltas: Deltas) -> tuple[Changed, ...]:
+    return tuple(Changed(path=path, status=delta.status) for path, delta in deltas.items())
+
+
+def propose(project: Project, scope: Scope, base: str, chosen: str) -> Candidate:
+    """Merge the change from `base` to `chosen` with the host as it is now."""
+    store, disk = project.store, project.host.disk
+    host = project.host.scan(scope, base).tree
+    merged, collisions = merge_trees(store, base, host, chosen)
+    deltas = store.compare(host, merged)
+    leaving = {path.casefold() for path, delta in deltas.items() if delta.new is None}
+    # Files that were left out of the snapshot can be in the way too.
+    blocked = [p for p, delta in deltas.items() if delta.old is None and disk.blocks(p, leaving)]
+    return Candidate(base, chosen, host, merged, tuple(sorted({*collisions, *blocked})))
+
+
+async def write(
+    project: Project,
+    log: SessionLog,
+    candidate: Candidate,
+    outcome: Outcome,
+    modes: Mapping[str, int],
+) -> Landing:
+    """Write a candidate and log its `outcome`, or leave the host as it was. Hold the lock."""
+    if candidate.conflicts:
+        return Landing(conflicts=candidate.conflicts)
+    store, before, after = project.store, candidate.host, candidate.merged
+
+    def look() -> tuple[tuple[Changed, ...], dict[str, int]]:
+        store.keep(log.id, before, after, candidate.chosen)
+        deltas = store.compare(before, after)
+        removed = [path for path, delta in deltas.items() if delta.new is None]
+        return listed(deltas), project.host.disk.unusual_modes(removed)
+
+    changes, removed_modes = await in_thread(look)
+    with anyio.CancelScope(shield=True):
+        seq = log.append(LandingStarted(before=before, after=after)).seq
+        await log.sync()
+        journal = Journal(str(project.host.root), log.id, seq, before, after, removed_modes)
+        project.lander = log
+        try:
+            await in_thread(journal.carry_out, store, modes)
+        except Unexpected as raced:
+            await conclude(store, journal, log, f"{raced.path} changed at the last moment.")
+            return Landing(conflicts=(raced.path,))
+        except DshdError as failure:
+            await conclude(store, journal, log, failure.cause)
+            raise DshdError(f"{failure.cause} Nothing landed.", failure.cure) from failure
+        log.append(outcome(changes, removed_modes), [seq])
+        await conclude(store, journal, log)
+    return Landing(changes)

@@ -1,0 +1,98 @@
+"""Trees as packs: out to a sandbox, and back from one, which may have sent anything."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+from dshd.workspace.errors import TransferFailed
+from dshd.workspace.portable.git import Git, GitFailure, checked, joined
+from dshd.workspace.store import Store
+from dshd.workspace.trees import EXECUTABLE, FILE, SYMLINK, Trees
+from dshd.workspace.values import TreeLimits
+
+_LONGEST_PATH, _LONGEST_NAME = 4095, 255
+# Git finds fault with some real projects' .gitattributes and .gitmodules, which dshd never reads.
+_OBJECTION = re.compile(r": (git(?:attributes|modules)[A-Z]\w+): ")
+
+
+def refusal(reason: str) -> TransferFailed:
+    return TransferFailed(
+        f"The sandbox's files could not be saved: {reason.rstrip('.')}.",
+        "They are still in the sandbox. Have the agent remove or mend what is wrong.",
+    )
+
+
+def pack(store: Store, trees: Iterable[str], holding: str | None, into: IO[bytes]) -> None:
+    wants = joined([*trees, *([f"^{holding}"] if holding else [])], "\n")
+    store.git.run("pack-objects", "--revs", "--stdout", "--window=0", feed=wants, into=into)
+
+
+def admit(store: Store, source: IO[bytes], tree: str, base: str, limits: TreeLimits) -> None:
+    """Check a pack and its `tree` in quarantine, and only then move them into the store."""
+    objects = store.folder / "objects"
+    with tempfile.TemporaryDirectory(prefix="incoming-", dir=objects) as quarantine:
+        os.mkdir(f"{quarantine}/pack")
+        os.mkdir(f"{quarantine}/info")
+        Path(quarantine, "info/alternates").write_text("..\n")
+        git = store.git.using("core.bigFileThreshold=1m", GIT_OBJECT_DIRECTORY=quarantine)
+        try:
+            _index(git, source)
+            _walk(git, tree, limits)
+            _weigh(git, tree, base, limits)
+        except GitFailure as failure:
+            raise refusal(str(failure)) from failure
+        for suffix in ("pack", "idx"):  # git sees a pack once its index is there
+            for file in Path(quarantine, "pack").glob(f"*.{suffix}"):
+                file.replace(objects / "pack" / file.name)
+
+
+def _index(git: Git, source: IO[bytes]) -> None:
+    start = source.tell()
+    waived: set[str] = set()
+    while True:
+        os.lseek(source.fileno(), start, os.SEEK_SET)
+        strict = "--strict=" + ",".join(f"{objection}=ignore" for objection in waived)
+        result = git.call("index-pack", "--stdin", strict.rstrip("="), feed=source)
+        objections = set(_OBJECTION.findall(os.fsdecode(result.stderr)))
+        if result.returncode == 0 or objections <= waived:
+            checked(result)
+            return
+        waived |= objections
+
+
+def _walk(git: Git, tree: str, limits: TreeLimits) -> None:
+    """A pack of a few hundred bytes can name a billion files, so count before all else."""
+    entries, rest = 0, b""
+    with git.streaming("ls-tree", "-r", "-t", "-z", "--name-only", tree) as (_, output):
+        while data := output.read(1 << 18):
+            *paths, rest = (rest + data).split(b"\0")
+            entries += len(paths)
+            if entries > 2 * limits.files:  # folders count too
+                raise refusal(f"there are more than {limits.files:,} files")
+            if max(map(len, [*paths, rest])) > _LONGEST_PATH:
+                raise refusal("a path is too long")
+
+
+def _weigh(git: Git, tree: str, base: str, limits: TreeLimits) -> None:
+    written = {path: new for path, (_, new) in Trees(git).compare(base, tree).items() if new}
+    ids = joined([tree, *(entry.blob for entry in written.values())], "\n")
+    top, *facts = git.line("cat-file", "--batch-check=%(objecttype) %(objectsize)", feed=ids).split(
+        "\n"
+    )
+    if not top.startswith("tree "):
+        raise refusal("what it sent is not a tree")
+    total = 0
+    for (path, entry), fact in zip(written.items(), facts, strict=True):
+        kind, size = fact.split()
+        if kind != "blob" or entry.mode not in (FILE, EXECUTABLE, SYMLINK):
+            raise refusal(f"{path!r} is neither a file nor a symlink")
+        if entry.mode == SYMLINK and not 0 < int(size) <= _LONGEST_PATH:
+            raise refusal(f"the symlink {path!r} has no possible target")
+        if max(map(len, os.fsencode(path).split(b"/"))) > _LONGEST_NAME:
+            raise refusal("a file's name is too long")
+        total += int(size)
+    if total > limits.total_bytes:
+        raise refusal(f"the changed files have more than {limits.total_bytes:,} bytes")

@@ -1,0 +1,159 @@
+"""Running git so that it runs nothing else."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import IO
+
+# A repository's config can name programs for each of these.
+_INERT = ("core.fsmonitor=", "core.hooksPath=/dev/null", "protocol.allow=never", "gc.auto=0")
+_EXACT_BYTES = "* -text -eol -ident -filter -working-tree-encoding !merge !diff\n"
+_STORE_CONFIG = """\
+[core]
+repositoryformatversion = 0
+compression = 1
+quotePath = false
+fsync = {fsync}
+fsyncMethod = batch
+"""
+
+
+class GitFailure(Exception):
+    pass
+
+
+@cache
+def _program() -> str:
+    # In full, or a relative entry in PATH would find a project's own `git`.
+    if found := shutil.which("git"):
+        return os.path.abspath(found)
+    raise GitFailure("git is not installed")
+
+
+@cache
+def _environment() -> dict[str, str]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name in ("GIT_CONFIG_GLOBAL", "GIT_EXEC_PATH")
+    }
+    return {**inherited, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
+
+
+class Git:
+    """A way to call git: in which folder, with which variables and settings."""
+
+    def __init__(self, folder: str, env: dict[str, str], config: tuple[str, ...] = _INERT) -> None:
+        self.folder = folder
+        self._env = env
+        self._config = config
+
+    @classmethod
+    def repository(cls, folder: str) -> Git:
+        """A person's repository, read with their settings."""
+        return cls(folder, {"GIT_DIR": os.path.join(folder, ".git"), "GIT_WORK_TREE": folder})
+
+    @classmethod
+    def store(cls, folder: str) -> Git:
+        """A bare repository of dshd's, which no outside setting reaches."""
+        alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        return cls(folder, {"GIT_DIR": folder, **alone})
+
+    def using(self, *config: str, **env: str) -> Git:
+        return Git(self.folder, {**self._env, **env}, self._config + config)
+
+    def over(self, folder: str, index: str) -> Git:
+        """The same repository, with `folder` as its working tree."""
+        env = {**self._env, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": index}
+        return Git(folder, env, self._config)
+
+    def call(
+        self,
+        *args: str,
+        feed: bytes | IO[bytes] = b"",
+        into: IO[bytes] | None = None,
+        timeout: float = 900,  # a FIFO named .gitignore would hold git for ever
+    ) -> subprocess.CompletedProcess[bytes]:
+        given = isinstance(feed, bytes)
+        try:
+            return subprocess.run(
+                self._argv(args),
+                cwd=self.folder,
+                env={**_environment(), **self._env},
+                input=feed if isinstance(feed, bytes) else None,
+                stdin=None if given else feed,  # type: ignore[arg-type]
+                stdout=into or subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                timeout=timeout,
+            )
+        except (subprocess.TimeoutExpired, OSError) as error:
+            slow = isinstance(error, subprocess.TimeoutExpired)
+            raise GitFailure(f"git {args[0]}: {'timed out' if slow else error}") from error
+
+    def run(
+        self, *args: str, feed: bytes | IO[bytes] = b"", into: IO[bytes] | None = None
+    ) -> bytes:
+        return checked(self.call(*args, feed=feed, into=into)).stdout
+
+    def line(self, *args: str, feed: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, feed=feed)).strip()
+
+    @contextmanager
+    def streaming(self, *args: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Git's input and output. It is killed if the block fails."""
+        with subprocess.Popen(
+            self._argv(args),
+            cwd=self.folder,
+            env={**_environment(), **self._env},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as process:
+            assert process.stdin
+            assert process.stdout
+            try:
+                yield process.stdin, process.stdout
+            except BaseException:
+                process.kill()
+                raise
+        if process.returncode:
+            raise GitFailure(f"git {args[0]} exited with {process.returncode}")
+
+    def _argv(self, args: tuple[str, ...]) -> list[str]:
+        return [_program(), *(word for setting in self._config for word in ("-c", setting)), *args]
+
+
+def checked(result: subprocess.CompletedProcess[bytes]) -> subprocess.CompletedProcess[bytes]:
+    if result.returncode:
+        said = result.stderr.decode(errors="replace").strip()[-1000:]
+        raise GitFailure(said or f"git exited with {result.returncode}")
+    return result
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def joined(items: Iterable[str], end: str = "\0") -> bytes:
+    return os.fsencode("".join(item + end for item in items))
+
+
+def create_repository(folder: str, *, durable: bool) -> None:
+    """What `git init` does, without a process, and so that files are stored byte for byte."""
+    for name in ("objects/pack", "objects/info", "refs", "info"):
+        os.makedirs(os.path.join(folder, name), exist_ok=True)
+    write_whole(os.path.join(folder, "info/attributes"), _EXACT_BYTES)
+    fsync = "objects,pack-metadata" if durable else "none"
+    write_whole(os.path.join(folder, "config"), _STORE_CONFIG.format(fsync=fsync))
+    write_whole(os.path.join(folder, "HEAD"), "ref: refs/heads/main\n")
+
+
+def write_whole(path: str, text: str) -> None:
+    with open(f"{path}.lock", "wb") as file:  # git passes over this ending among its refs
+        file.write(os.fsencode(text))
+    os.replace(f"{path}.lock", path)

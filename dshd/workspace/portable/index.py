@@ -1,0 +1,144 @@
+"""A git index kept in step with a folder, so that a snapshot reads only the files that changed."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import stat
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from .git import Git, checked, joined, split, write_whole
+
+# Git compares times to the second, so it would miss a second edit of a file this new.
+_RECENT_SECONDS = 2
+_ATTEMPTS = 3
+_PACK_FROM = 100  # this many files are stored as one pack, which is several times as fast
+_REFUSED_NAME = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Index:
+    """With `keep_unread`, a file that cannot be read stays as it last was, rather than absent."""
+
+    def __init__(self, store: Git, root: str, limits: dict[str, int], *, keep_unread: bool) -> None:
+        self._path = os.path.join(store.folder, "index")
+        self._notes = os.path.join(store.folder, "index.json")
+        self._root = root
+        self._limits = limits
+        self._keep_unread = keep_unread
+        self.git = store.over(root, self._path)
+        self.left_out: dict[str, str] = {}  # path: why
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._path}.lock")  # of a git that was killed
+
+    def snapshot(self, wanted: set[str], any_size: Collection[str]) -> str:
+        """Store those of `wanted` that are files or symlinks, and return their tree."""
+        if len(wanted) > self._limits["files"]:
+            raise TooLarge(f"more than {self._limits['files']:,} files")
+        tree, recent = self._recall()
+        known = set(split(self.git.run("ls-files", "-z")))
+        stale = {*split(self.git.run("diff-files", "-z", "--name-only")), *recent}
+        unwanted, doubtful = known - wanted, (wanted - known) | (stale & wanted)
+        started = time.time()
+        found = self._examine(doubtful, any_size)
+        if self._keep_unread:
+            doubtful -= self.left_out.keys()
+        dropped = unwanted | (doubtful & known)
+        if tree and not dropped and not found:
+            return tree
+        recent = [path for path in found if found[path][0] >= started - _RECENT_SECONDS]
+        self._note(None, [*recent, *dropped])
+        self._remove(dropped)
+        recent += self._add(found, any_size)
+        tree = self.git.line("write-tree")
+        self._note(tree, recent)
+        return tree
+
+    def forget_tree(self) -> None:
+        """The index is about to be changed by other means."""
+        self._note(None, self._recall()[1])
+
+    def delete(self) -> None:
+        for path in (self._notes, self._path):
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _add(self, found: dict[str, tuple[float, int]], any_size: Collection[str]) -> list[str]:
+        """Store files, again if they were being written. Return those that were."""
+        unsettled: list[str] = []
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            if not found:
+                break
+            git = (
+                self.git.using("core.bigFileThreshold=1") if len(found) >= _PACK_FROM else self.git
+            )
+            flags = ("--add", "--remove", "--replace", "-z", "--stdin")
+            result = git.call("update-index", *flags, feed=joined(sorted(found)))
+            if not attempts_left:
+                checked(result)
+            for path in _REFUSED_NAME.findall(os.fsdecode(result.stderr)):
+                self.left_out[path] = "unreadable"
+            now = self._examine(found, any_size)
+            if result.returncode:
+                with suppress(FileNotFoundError):
+                    os.unlink(f"{self._path}.lock")
+                found = now
+                continue
+            moved = [path for path in found if found[path] != now.get(path)]
+            unsettled += moved
+            found = {path: now[path] for path in moved if path in now}
+            if attempts_left:
+                self._remove(moved)
+        return unsettled
+
+    def _remove(self, paths: Collection[str]) -> None:
+        if paths:
+            # Last first: git shifts the rest of the index for each entry that it removes.
+            feed = joined(sorted(paths, reverse=True))
+            self.git.run("update-index", "--force-remove", "-z", "--stdin", feed=feed)
+
+    def _examine(
+        self, paths: Collection[str], any_size: Collection[str]
+    ) -> dict[str, tuple[float, int]]:
+        """The change time and size of each path that can be stored."""
+        found = {}
+        folders = {os.path.join(self._root, os.path.dirname(path)).rstrip("/") for path in paths}
+        linked = {folder for folder in folders if os.path.realpath(folder) != folder}
+        for path in paths:
+            whole = f"{self._root}/{path}"
+            if linked and os.path.dirname(whole) in linked:
+                continue
+            try:
+                status = os.lstat(whole)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                self.left_out[path] = "unreadable"
+                continue
+            regular = stat.S_ISREG(status.st_mode)
+            if regular and not os.access(whole, os.R_OK):
+                self.left_out[path] = "unreadable"
+            elif regular and status.st_size > self._limits["file_bytes"] and path not in any_size:
+                self.left_out[path] = "too-large"
+            elif regular or stat.S_ISLNK(status.st_mode):
+                found[path] = status.st_ctime, status.st_size
+        if sum(size for _, size in found.values()) > self._limits["total_bytes"]:
+            raise TooLarge(f"more than {self._limits['total_bytes']:,} bytes")
+        return found
+
+    def _recall(self) -> tuple[str | None, list[str]]:
+        try:
+            with open(self._notes, "rb") as file:
+                tree, recent = json.load(file)
+        except (FileNotFoundError, ValueError):
+            return None, []
+        return tree, recent
+
+    def _note(self, tree: str | None, recent: list[str]) -> None:
+        write_whole(self._notes, json.dumps([tree, recent]))

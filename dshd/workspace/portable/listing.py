@@ -1,0 +1,101 @@
+"""Which files a folder has, as its owner sees it: what is tracked, and what is not ignored."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from .git import Git, GitFailure, checked, joined, split
+
+_LITTER = (
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"),
+    *(".venv", ".eggs", "*.egg-info", "*.pyc", ".coverage", ".ipynb_checkpoints", ".DS_Store"),
+    *("node_modules", ".parcel-cache", ".turbo", ".eslintcache", ".gradle"),
+)
+_LITTER_NAME = "|".join(re.escape(name).replace(r"\*", "[^/]*") for name in _LITTER)
+_NOT_IGNORED = ("--exclude-standard", *(f"--exclude={name}" for name in _LITTER))
+_VIRTUAL_ENVIRONMENT = "/pyvenv.cfg"  # marks one, whatever its name
+_SUBMODULE = re.compile(r"\0. 160000 [^\t]*\t([^\0]*)")
+_TRACKED = re.compile(r"\0[^?] [^\t]*\t([^\0]*)")
+_UNTRACKED = re.compile(r"\0\? ([^\0]*)")
+_UNREADABLE = re.compile(r"could not open directory '(.*)': Permission denied")
+_SECONDS = 60
+
+
+def is_litter(path: str) -> bool:
+    return re.search(rf"(?:^|/)(?:{_LITTER_NAME})(?:/|\Z)", path) is not None
+
+
+class Listing:
+    """The files of `top`'s folder, and of every repository within it, as plain paths.
+
+    A path may name something that is missing or is no file. `store` lists what has no repository.
+    """
+
+    def __init__(self, top: Git, store: Git, include: Sequence[str]) -> None:
+        self.tracked: set[str] = set()
+        self.untracked: set[str] = set()
+        self.environments: list[str] = []
+        self.unreadable: list[str] = []
+        self._store = store
+        self._repositories: list[tuple[str, Git]] = []
+        self._add("", top)
+        self._drop_environments()
+        self.included = self._matching(top.folder, include) if include else set()
+
+    def ignored(self) -> list[str]:
+        """What is ignored or litter, with each such folder as one path."""
+        flags = ("--others", "--ignored", "--directory", "--no-empty-directory")
+        found = [
+            prefix + path
+            for prefix, git in self._repositories
+            for path in split(git.run("ls-files", "-z", *flags, *_NOT_IGNORED))
+        ]
+        return [path for path in found if path not in self.included]
+
+    def _add(self, prefix: str, git: Git) -> None:
+        result = checked(git.call("ls-files", "-zcost", *_NOT_IGNORED, timeout=_SECONDS))
+        self._repositories.append((prefix, git))
+        self.unreadable += [prefix + f for f in _UNREADABLE.findall(os.fsdecode(result.stderr))]
+        records = "\0" + os.fsdecode(result.stdout)
+        tracked, untracked = _TRACKED.findall(records), _UNTRACKED.findall(records)
+        self.tracked.update([prefix + path for path in tracked] if prefix else tracked)
+        self.untracked.update(prefix + path for path in untracked if path[-1] != "/")
+        nested = [path[:-1] for path in untracked if path[-1] == "/"]
+        for path in {*nested, *_SUBMODULE.findall(records)}:
+            self._descend(f"{prefix}{path}/", os.path.join(git.folder, path))
+
+    def _descend(self, prefix: str, folder: str) -> None:
+        if os.path.realpath(folder) != folder or not os.path.isdir(folder):
+            return
+        try:
+            self._add(prefix, Git.repository(folder))
+        except GitFailure:
+            if os.path.lexists(os.path.join(folder, ".git")):  # its ignore rules are unknown
+                self.unreadable.append(prefix)
+            else:
+                self._add(prefix, as_plain_folder(self._store, folder))
+
+    def _drop_environments(self) -> None:
+        marks = [path for path in self.untracked if path.endswith(_VIRTUAL_ENVIRONMENT)]
+        self.environments = [os.path.dirname(path) + "/" for path in marks]
+        if folders := tuple(self.environments):
+            self.untracked = {path for path in self.untracked if not path.startswith(folders)}
+
+    def _matching(self, root: str, patterns: Sequence[str]) -> set[str]:
+        import tempfile  # slow, and the sandbox imports this module for every snapshot
+
+        with tempfile.TemporaryDirectory() as scratch:
+            git = self._store.over(root, os.path.join(scratch, "index"))
+            # Git stops at a nested repository, unless the index has something inside it.
+            inner = (prefix for prefix, _ in self._repositories if prefix)
+            if seeds := joined(f"100644 {'1' * 40}\t{prefix}.dshd-seed" for prefix in inner):
+                git.run("update-index", "-z", "--index-info", feed=seeds)
+            flags = (f"--exclude={pattern}" for pattern in patterns)
+            found = split(git.run("ls-files", "-z", "--others", "--ignored", *flags))
+        return {path for path in found if path[-1] != "/"}
+
+
+def as_plain_folder(store: Git, folder: str) -> Git:
+    return store.over(folder, os.path.join(store.folder, "no-index"))

@@ -1,0 +1,110 @@
+"""Reading, comparing and building git trees. Like all that calls git here, it blocks."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+from dshd.wire.events.workspace import Status
+from dshd.workspace.portable.git import Git, GitFailure, joined, split
+
+FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
+EMPTY = hashlib.sha1(b"tree 0\0", usedforsecurity=False).hexdigest()  # git always has this tree
+
+
+class Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+class Delta(NamedTuple):
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def status(self) -> Status:
+        return "added" if self.old is None else "deleted" if self.new is None else "modified"
+
+
+Deltas = Mapping[str, Delta]
+Edits = Mapping[str, Entry | None]
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a path, nearest first, without the root."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+class Trees:
+    def __init__(self, git: Git) -> None:
+        self.git = git
+        # One turn asks about the same few pairs several times.
+        self.compare: Callable[[str, str], Deltas] = lru_cache(maxsize=4)(self._compare)
+
+    def _compare(self, old: str, new: str) -> Deltas:
+        if old == new:
+            return {}
+        fields = split(self.git.run("diff-tree", "-r", "-z", "--no-renames", old, new))
+        deltas = {}
+        for record, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, _ = record[1:].split()
+            deltas[path] = Delta(_entry(old_mode, old_blob), _entry(new_mode, new_blob))
+        return deltas
+
+    def entries(self, tree: str) -> dict[str, Entry]:
+        entries = {}
+        for record in split(self.git.run("ls-tree", "-r", "-z", "--full-tree", tree)):
+            details, _, path = record.partition("\t")
+            mode, _, blob = details.split()
+            entries[path] = Entry(mode, blob)
+        return entries
+
+    def edit(self, tree: str, edits: Edits) -> str:
+        """The tree with these paths set, or with None removed."""
+        if not edits:
+            return tree
+        nothing = Entry("0", "0" * len(tree))
+        ordered = sorted(edits.items(), key=lambda edit: edit[1] is not None)  # removals first
+        lines = (f"{' '.join(entry or nothing)}\t{path}" for path, entry in ordered)
+        with tempfile.TemporaryDirectory(prefix="dshd-") as scratch:
+            git = self.git.using(GIT_INDEX_FILE=os.path.join(scratch, "index"))
+            git.run("read-tree", tree)
+            git.run("update-index", "-z", "--index-info", feed=joined(lines))
+            return git.line("write-tree")
+
+    def write(self, content: bytes) -> str:
+        return self.git.line("hash-object", "-w", "--no-filters", "--stdin", feed=content)
+
+    @contextmanager
+    def reader(self) -> Iterator[Callable[[str], bytes]]:
+        """A function from a blob's id to its content."""
+        with self.git.streaming("cat-file", "--batch") as (questions, answers):
+
+            def read(blob: str) -> bytes:
+                questions.write(f"{blob}\n".encode())
+                questions.flush()
+                header = answers.readline().split()
+                if len(header) != 3:
+                    raise GitFailure(f"the object {blob} is missing")
+                content = answers.read(int(header[2]))
+                answers.read(1)
+                return content
+
+            yield read
+
+    def read_file(self, tree: str, path: str) -> bytes | None:
+        """A file's content. A symlink is followed only as far as it stays in the tree."""
+        if "\n" in path:
+            return None
+        question = joined([f"{tree}:{path}"], "\n")
+        answer = self.git.run("cat-file", "--batch", "--follow-symlinks", feed=question)
+        header, _, content = answer.partition(b"\n")
+        return content[:-1] if header[40:46] == b" blob " else None
+
+
+def _entry(mode: str, blob: str) -> Entry | None:
+    return None if mode == "000000" else Entry(mode, blob)

@@ -1,0 +1,147 @@
+"""Sessions with a real log and real git. Folders stand in for containers, which keeps tests quick.
+
+The program that runs in a folder is the one that runs in a sandbox.
+"""
+
+import shutil
+import sys
+from contextlib import asynccontextmanager
+from itertools import count
+from types import SimpleNamespace
+
+import anyio
+
+from dshd.log.session import SessionLog
+from dshd.log.store import Store
+from dshd.sandbox import ContainerGone
+from dshd.workspace import Projects, Scope, Workspace
+from dshd.workspace.transfer import GUEST_STORE
+from tests.support import trees
+
+
+class FolderSandbox:
+    def __init__(self, folder):
+        self.id = str(folder)
+        self.files = folder / "workspace"
+        self.store = folder / "store"
+        self.alive = True
+        self.spawned = 0
+
+    @asynccontextmanager
+    async def spawn(self, argv, **_):
+        self.spawned += 1
+        process = await anyio.open_process([sys.executable, *argv[1:]])
+
+        async def send(data):
+            places = '"root": "{}", "store": "{}"'
+            inside, here = ("/workspace", GUEST_STORE), (self.files, self.store)
+            data = data.replace(places.format(*inside).encode(), places.format(*here).encode())
+            await process.stdin.send(data)
+
+        async def wait():
+            return SimpleNamespace(exit_code=await process.wait())
+
+        async with process:
+            stdin = SimpleNamespace(send=send, aclose=process.stdin.aclose)
+            yield SimpleNamespace(
+                stdin=stdin, stdout=process.stdout, stderr=process.stderr, wait=wait
+            )
+
+    async def close(self):
+        self.alive = False
+
+    async def remove(self):
+        self.alive = False
+        shutil.rmtree(self.id)
+
+
+class Folders:
+    image = "folder"
+
+    def __init__(self, parent):
+        self._parent = parent
+        self._numbers = count()
+
+    async def create(self, tasks, session):
+        sandbox = FolderSandbox(self._parent / f"sandbox-{next(self._numbers)}")
+        sandbox.files.mkdir(parents=True)
+        return sandbox
+
+    async def restart(self, tasks, container):
+        if not (self._parent / container).exists():
+            raise ContainerGone("It has been removed.")
+        return FolderSandbox(self._parent / container)
+
+    async def remove(self, container):
+        shutil.rmtree(container, ignore_errors=True)
+
+
+class Session:
+    def __init__(self, rig, root, log, scope):
+        self.root, self.log, self.told = root, log, []
+        self.workspace = Workspace(rig.projects, root, log, rig.tasks, self.told.append)
+        self.workspace.scope = scope
+        self._rig = rig
+
+    async def begin(self):
+        turn = 1 + len(self.events("in"))
+        return await self.workspace.bring_in(turn, self._rig.containers)
+
+    async def folder(self):
+        return (await self.workspace.sandbox()).files
+
+    async def files(self):
+        return trees.read(await self.folder())
+
+    async def edit(self, files):
+        trees.write(await self.folder(), files)
+        await self.workspace.snapshot()
+
+    async def turn(self, files):
+        """The agent changes these files, and they stay held."""
+        await self.begin()
+        await self.edit(files)
+
+    async def held(self):
+        return (await self.workspace.pending()).paths
+
+    async def land(self, files=None):
+        if files is not None:
+            await self.turn(files)
+        return await self.workspace.apply(await self.held())
+
+    def events(self, name):
+        return [event.data for event in self.log.history if event.type == f"workspace/{name}"]
+
+
+class Rig:
+    def __init__(self, state, tasks, containers):
+        state.mkdir(parents=True, exist_ok=True)
+        self.state, self.tasks, self.containers = state, tasks, containers
+        self.store = Store(state / "log.db")
+        self.projects = Projects(state)
+        self._numbers = count()
+
+    def session(self, root, **scope):
+        log = SessionLog(self.store, f"session-{next(self._numbers)}")
+        return Session(self, root, log, Scope(**scope))
+
+    async def reopen(self, session):
+        """The session as a new daemon would find it."""
+        await session.workspace.stop()
+        await self.store.sync()
+        self.projects = Projects(self.state)
+        log = await SessionLog.open(self.store, session.log.id)
+        return Session(self, session.root, log, session.workspace.scope)
+
+
+@asynccontextmanager
+async def running(folder, containers=None):
+    async with anyio.create_task_group() as tasks:
+        rig = Rig(folder / "state", tasks, containers or Folders(folder))
+        yield rig
+    rig.store.close()
+
+
+def left_out(groups):
+    return {group.why: list(group.paths) for group in groups}
