@@ -1,0 +1,37 @@
+import pytest
+
+from dshd.wire.errors import NotFound
+from dshd.workspace import Diff, FileStat
+from tests.support.trees import Link, Script, git, read, write
+
+
+def paths(diff):
+    return [file.path for file in diff.files]
+
+
+async def test_git_apply_takes_the_patch(session, root):
+    changes = {"a.txt": "1\r\nno end", "pic": b"\0\xff", "caf\udce9 x": "é", "src": Link("a.txt")}
+    await session.turn(changes | {"run": Script(""), ".gitignore": None})
+
+    diff = await session.workspace.diff(await session.held())
+
+    git(root, "apply", feed=diff.patch)
+    assert read(root) == await session.files()
+    assert {FileStat("a.txt", "modified", 2, 5), FileStat("pic", "added", None, None)} <= {
+        *diff.files
+    }
+
+
+async def test_a_diff_is_of_some_held_paths_a_turn_or_the_session(rig, session, root):
+    assert await session.workspace.diff_session() == Diff()
+    await session.land({"landed": "1"})
+    write(root, {"users": "u"})
+    await session.turn({"held": "2", "other": "3"})
+    workspace = (await rig.reopen(session)).workspace
+
+    assert paths(await workspace.diff(["held"])) == ["held"]
+    assert paths(await workspace.diff_turn(1)) == ["landed"]
+    assert paths(await workspace.diff_turn(2)) == ["held", "other"]
+    assert paths(await workspace.diff_session()) == ["held", "landed", "other"]
+    with pytest.raises(NotFound):
+        await workspace.diff_turn(3)

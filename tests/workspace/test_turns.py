@@ -1,0 +1,226 @@
+"""What carries over from one turn to the next."""
+
+import os
+import shutil
+
+import pytest
+
+from dshd.workspace import Scope, TreeLimits, describe_arrival
+from dshd.workspace.errors import TransferFailed
+from tests.support.trees import Link, commit, git, read, write
+from tests.workspace.rig import left_out
+
+
+async def test_host_edits_are_merged_with_held_work_and_named(session, root):
+    await session.turn({"a.txt": "one\n2\n3\n4\n5\n"})
+    write(root, {"a.txt": "1\n2\n3\n4\nfive\n", "src/b.txt": None})
+
+    arrival = await session.begin()
+
+    assert await session.files() == read(root) | {"a.txt": "one\n2\n3\n4\nfive\n"}
+    assert "'a.txt' (modified), 'src/b.txt' (deleted)" in describe_arrival(arrival)
+
+
+async def test_a_sessions_own_landing_is_no_news(session):
+    await session.land({"new": "n"})
+    assert describe_arrival(await session.begin()) == ""
+
+
+async def test_a_conflict_is_handed_back_and_its_markers_never_land(session, root):
+    await session.turn({"src/b.txt": "agent\n"})
+    write(root, {"src/b.txt": "user\n"})
+
+    assert "between conflict markers" in describe_arrival(await session.begin())
+
+    marked = "<<<<<<< host (dshd)\nuser\n=======\nagent\n>>>>>>> agent (dshd)\n"
+    assert (await session.files())["src/b.txt"] == marked
+    await session.edit({"copy.txt": marked})
+    assert (await session.land()).conflicts == ("copy.txt", "src/b.txt")
+    await session.land({"src/b.txt": "both\n", "copy.txt": None})
+    assert read(root)["src/b.txt"] == "both\n"
+
+
+async def test_what_cannot_be_merged_is_set_aside_in_the_sandbox(session, root):
+    await session.turn({"a.txt": "\0agent", "new/x": "agent"})
+    write(root, {"a.txt": "\0user", "new": "user"})
+
+    assert "yours is at '.dshd-held/2/a.txt'" in describe_arrival(await session.begin())
+
+    aside = {".dshd-held/2/a.txt": "\0agent", ".dshd-held/2/new/x": "agent"}
+    assert await session.files() == read(root) | aside
+    assert await session.held() == ()
+
+
+async def test_an_edit_that_keeps_size_and_time_is_seen_on_both_sides(session, root):
+    def disguise(path, text):
+        times = path.stat()
+        path.write_text(text)
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+    os.utime(root / "src/b.txt", (1, 1))
+    await session.begin()
+    disguise(root / "src/b.txt", "c\n")
+    await session.begin()
+    assert await session.workspace.read("src/b.txt") == b"c\n"
+
+    copy = await session.folder() / "src/b.txt"
+    os.utime(copy, (1, 1))
+    await session.workspace.snapshot(final=False)
+    disguise(copy, "d\n")
+    await session.workspace.snapshot()
+    assert await session.workspace.read("src/b.txt") == b"d\n"
+
+
+async def test_a_turn_without_tools_asks_nothing_of_the_sandbox(session):
+    await session.begin()
+    sandbox = await session.workspace.sandbox()
+    await session.workspace.snapshot()
+    spawned = sandbox.spawned
+    await session.begin()
+    await session.workspace.snapshot()
+    assert (await session.held(), sandbox.spawned) == ((), spawned)
+
+
+async def test_a_refresh_keeps_what_a_background_job_wrote_between_turns(session, root):
+    await session.begin()
+    folder = await session.folder()
+    await session.workspace.snapshot()
+    write(folder, {"a.txt": "job", "made": "job", "build/cache": "job"})
+    write(root, {"src/b.txt": "user"})
+
+    await session.turn({})
+
+    assert await session.held() == ("a.txt", "made")
+    assert read(folder).items() >= {"build/cache": "job", "src/b.txt": "user"}.items()
+
+
+async def test_a_load_that_the_log_never_heard_of_is_not_taken_for_work(rig, session, root):
+    await session.turn({})
+    sandbox = await session.workspace.sandbox()
+    await session.workspace.snapshot()
+    other = rig.session(write(root, {"passing": "p"}))
+    passing = (await other.begin()).work
+    await session.workspace.load(sandbox, passing, holding=session.events("in")[0].work)
+    write(root, {"passing": None})
+
+    session = await rig.reopen(session)
+    await session.turn({})
+
+    assert await session.held() == ()
+
+
+async def test_git_checkout_in_the_sandbox_erases_neither_the_users_nor_landed_work(session, root):
+    write(root, {"a.txt": "uncommitted\n"})
+    await session.land({"src/b.txt": "landed\n"})
+    await session.begin()
+    folder = await session.folder()
+    git(write(folder, {"a.txt": "careless"}), "checkout", ".")
+    git(folder, "fsck")
+    assert read(folder) == read(root)
+
+
+async def test_history_is_withheld_if_it_ever_held_a_denied_path(rig, root):
+    commit(commit(root, {"private": "old secret"}), {"private": None})
+    for scope, commits in (({}, "3"), ({"hidden": "private".__eq__}, "1")):
+        session = rig.session(root, **scope)
+        await session.begin()
+        assert git(await session.folder(), "rev-list", "--count", "HEAD") == commits
+
+
+async def test_a_new_read_denial_replaces_the_container_and_keeps_held_work(session):
+    await session.turn({"new": "n", "a.txt": "1\n2\n3\n4\n5\n6\n"})
+    session.workspace.scope = Scope(hidden="a.txt".__eq__)
+
+    await session.begin()
+
+    assert (await session.files()).keys() == {".gitignore", "new", "src/b.txt"}
+    assert "a.txt" not in git(await session.folder(), "log", "--all", "--name-only")
+    assert await session.held() == ("new",)
+
+
+async def test_a_new_image_replaces_the_container(rig, session):
+    await session.turn({"new": "n"})
+    rig.containers.image = "another"
+    await session.begin()
+    assert (await session.files())["new"] == "n"
+    assert "the image changed" in session.told[0]
+
+
+async def test_a_landed_secret_file_leaves_the_copy_once_the_user_fills_it_in(session, root):
+    await session.land({".env": "KEY=\n"})
+    await session.begin()
+    assert (await session.files())[".env"] == "KEY=\n"
+    write(root, {".env": "KEY=real\n"})
+
+    arrival = await session.begin()
+
+    assert ".env" not in await session.files()
+    assert (arrival.changed, left_out(arrival.left_out)) == ((), {"secret": [".env"]})
+
+
+async def test_a_sandbox_past_the_limits_can_be_mended_in_the_next_turn(rig, root):
+    session = rig.session(root, limits=TreeLimits(files=5))
+    with pytest.raises(TransferFailed, match="more than 5 files"):
+        await session.turn({"keep": "k"} | {f"junk/{n}": "" for n in range(5)})
+
+    await session.land({"junk": None})
+
+    assert "Nothing can land until" in session.told[0]
+    assert read(root)["keep"] == "k"
+
+
+async def test_a_damaged_index_on_either_side_heals(rig, session, root):
+    await session.turn({"one": "1"})
+    sandbox = await session.workspace.sandbox()
+    write(sandbox.store, {"index": "rubbish"})
+    await session.edit({"two": "2"})
+    shutil.rmtree(sandbox.store)
+    write(next(rig.state.glob("snapshots/*")), {"index": "rubbish"})
+    write(root, {"three": "3"})
+
+    await session.land({})
+
+    assert await session.files() == read(root)
+    assert read(root).keys() >= {"one", "two", "three"}
+
+
+async def test_reading_a_snapshot_follows_only_links_that_stay_inside(session, root):
+    write(root, {"AGENTS.md": Link("src/b.txt"), "out": Link("/etc/passwd")})
+    await session.begin()
+    found = [await session.workspace.read(p) for p in ("AGENTS.md", "out", "src", "missing")]
+    assert found == [b"b\n", None, None, None]
+
+
+async def test_a_fork_has_the_files_of_its_turn_and_lands_only_its_own_work(rig, session, root):
+    await session.land({"first": "1"})
+    history, files = list(session.log.history), read(root)
+    await session.land({"second": "2"})
+    fork = rig.session(root)
+    for event in history:
+        fork.log.adopt(event)
+
+    await fork.workspace.fork(history)
+
+    await fork.begin()
+    assert await fork.files() == files
+    assert await fork.folder() != await session.folder()
+    await fork.edit({"forked": "f"})
+    await fork.land()
+    assert read(root) == files | {"second": "2", "forked": "f"}
+    assert [file.path for file in (await fork.workspace.diff_session()).files] == [
+        *("first", "forked")
+    ]
+
+
+async def test_the_baseline_has_the_users_edits_and_none_of_the_agents(rig, session, root):
+    first = read(root)
+    await session.land({"a.txt": "agent\n2\n3\n4\n5\n", "new": "n"})
+    write(root, {"a.txt": "agent\n2\n3\n4\nuser\n"})
+    await session.turn({"src/b.txt": None})
+    write(root, {"meanwhile": "m"})
+
+    baseline = await session.workspace.baseline(await session.workspace.merge(["src/b.txt"]))
+
+    fresh = await rig.containers.create(None, "")
+    await session.workspace.load(fresh, baseline)
+    assert read(fresh.files) == first | {"a.txt": "1\n2\n3\n4\nuser\n", "meanwhile": "m"}
