@@ -7,6 +7,7 @@ import pytest
 
 from dshd.wire.errors import UsageError
 from dshd.workspace import Location, TreeLimits, describe_arrival, locate
+from dshd.workspace.portable import index
 from tests.support.trees import Link, Script, commit, git, read, repository, write
 from tests.workspace.rig import left_out
 
@@ -126,6 +127,12 @@ async def test_symlinks_cross_as_links_and_are_never_followed(rig, root, tmp_pat
     write(root, {"src": Link(str(outside)), "dangling": Link("nowhere"), "near": Link("a.txt")})
     await round_trip(rig, root, {"src": None, "src/b.txt": "agent", "near": Link("dangling")})
     assert read(outside) == {"b.txt": "private"}
+
+
+async def test_many_files_are_stored_at_the_first_attempt(rig, root, monkeypatch):
+    monkeypatch.setattr(index, "_ATTEMPTS", 1)
+    write(root, {f"many/{n}": str(n) * n for n in range(150)} | {"link": Link("a.txt")})
+    await round_trip(rig, root, {"many/7": "agent"})
 
 
 async def test_exec_bits_cross_both_ways(rig, root):

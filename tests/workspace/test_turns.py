@@ -7,6 +7,7 @@ import pytest
 
 from dshd.workspace import Scope, TreeLimits, describe_arrival
 from dshd.workspace.errors import TransferFailed
+from dshd.workspace.portable.git import Git
 from tests.support.trees import Link, commit, git, read, write
 from tests.workspace.rig import left_out
 
@@ -69,6 +70,20 @@ async def test_an_edit_that_keeps_size_and_time_is_seen_on_both_sides(session, r
     disguise(copy, "d\n")
     await session.workspace.snapshot()
     assert await session.workspace.read("src/b.txt") == b"d\n"
+
+
+async def test_a_file_that_changes_while_it_is_stored_is_read_again(session, root, monkeypatch):
+    real, edits = Git.call, [{"a.txt": "finished", "src/b.txt": None}]
+
+    def call(self, *args, **options):
+        result = real(self, *args, **options)
+        if "--add" in args and edits:
+            write(root, edits.pop())
+        return result
+
+    monkeypatch.setattr(Git, "call", call)
+    await session.begin()
+    assert await session.files() == read(root)
 
 
 async def test_a_turn_without_tools_asks_nothing_of_the_sandbox(session):

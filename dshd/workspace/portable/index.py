@@ -16,6 +16,8 @@ from .git import Git, checked, joined, split, write_whole
 _RECENT_SECONDS = 2
 _ATTEMPTS = 3
 _PACK_FROM = 100  # this many files are stored as one pack, which is several times as fast
+# Batched syncing makes git lose the pack when a symlink or an empty file is stored beside it.
+_AS_PACK = ("core.bigFileThreshold=1", "core.fsyncMethod=fsync")
 _REFUSED_NAME = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
 
 
@@ -75,9 +77,7 @@ class Index:
         for attempts_left in reversed(range(_ATTEMPTS)):
             if not found:
                 break
-            git = (
-                self.git.using("core.bigFileThreshold=1") if len(found) >= _PACK_FROM else self.git
-            )
+            git = self.git.using(*_AS_PACK) if len(found) >= _PACK_FROM else self.git
             flags = ("--add", "--remove", "--replace", "-z", "--stdin")
             result = git.call("update-index", *flags, feed=joined(sorted(found)))
             if not attempts_left:
