@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from dshd.llm import Dialect
@@ -86,8 +85,16 @@ class Plugin:
         """`session/event`: see a copy of each committed event, in order, in a thread."""
 
 
-@cache
+LOADED: dict[str, Plugin] = {}
+
+
 def load_plugin(name: str) -> Plugin:
+    if name not in LOADED:
+        LOADED[name] = _instantiate(name)
+    return LOADED[name]
+
+
+def _instantiate(name: str) -> Plugin:
     from importlib.metadata import entry_points
 
     installed = entry_points(group="dshd.plugins")

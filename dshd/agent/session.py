@@ -50,7 +50,7 @@ class Session:
         self._direct: deque[Job] = deque()
         self._running: Job | None = None
         self._turn_lock = anyio.Lock()
-        self._observed = log.length
+        self._observed = log.length if log.view(Progress).turn else 0
         self._observing = anyio.Lock()
 
     async def submit(self, item: InboxQueued, settings: Settings | None) -> int:

@@ -107,7 +107,7 @@ async def _approved(turn: Turn, decisions: Mapping[str, Decision]) -> bool:
     together = Decision(
         "ask",
         tuple(ruling for decision in each for ruling in decision.rulings),
-        tuple(g for d in each for g in d.covering) if all(d.covering for d in each) else (),
+        tuple(grant for decision in each for grant in decision.covering or (None,)),
     )
     with turn.cancellation.interruptible():
         decided = await turn.gate.ask("landing", "Land this change?", diff, together)

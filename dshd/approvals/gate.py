@@ -1,16 +1,20 @@
 """One turn's way to policy and to people."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import anyio
 
 from dshd.approvals.asks import Approvals, Ask
 from dshd.log.session import SessionLog
 from dshd.log.summary import Summary
 from dshd.policy import Decision, Grant, narrowest_grants
-from dshd.policy.actions import Action
+from dshd.policy.actions import Action, RunLine
 from dshd.policy.live import LivePolicy
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, AskKind, Ruling
+
+_LONG_LINE = 4096  # characters; analysing more could hold up other sessions
 
 _NOBODY_SAID_YES = {
     "denied": "The user refused.",
@@ -31,8 +35,13 @@ class Gate:
         root = self.logs[-1]
         return self.approvals.grants.in_force(root.view(Summary).start.project, root.id)
 
-    async def decide(self, actions: Iterable[Action]) -> Decision:
-        return (await self.rules.current()).decide(actions, self.grants())
+    async def decide(self, actions: Sequence[Action]) -> Decision:
+        policy = await self.rules.current()
+        if any(isinstance(each, RunLine) and len(each.line) > _LONG_LINE for each in actions):
+            return await anyio.to_thread.run_sync(
+                policy.decide, actions, self.grants(), abandon_on_cancel=True
+            )
+        return policy.decide(actions, self.grants())
 
     async def ask(
         self,

@@ -79,17 +79,17 @@ def _of_files(data: Payload, session: str) -> Iterator[Line]:
             yield from _left_out(left_out, "Made in the sandbox, and staying there", "")
         case workspace.Lost():
             yield "The sandbox was lost. It is rebuilt from the last snapshot.", "yellow"
-        case workspace.Landed(changes=changes, count=total) if total:
-            yield f"Landed {count(total, 'file')} (`dshd undo` takes it back):", "green"
-            yield from changed_lines(changes, total)
+        case workspace.Landed(changes=changes) if changes:
+            yield f"Landed {count(len(changes), 'file')} (`dshd undo` takes it back):", "green"
+            yield from changed_lines(changes, len(changes))
         case workspace.Undone(changes=changes, count=total):
             yield f"Undid a landing of {count(total, 'file')}:", "yellow"
             yield from changed_lines(changes, total)
         case workspace.Reverted(why=why):
             yield f"A landing could not finish, and was taken back. {why}", "red"
-        case workspace.Held(paths=paths, count=total, why=why):
-            yield f"Held {count(total, 'file')}. {why}", "yellow"
-            yield from _listed(paths, total)
+        case workspace.Held(paths=paths, why=why) if paths:
+            yield f"Held {count(len(paths), 'file')}. {why}", "yellow"
+            yield from path_lines(paths)
             yield f"  See: dshd diff --held {session}   Land: dshd apply -s {session}", "dim"
 
 

@@ -59,11 +59,12 @@ class Prompt:
         show_ask(ask, err=True)
         if at_terminal():
             termios.tcflush(0, termios.TCIFLUSH)  # what was typed before is no answer to this
+        self._current = ask
+        if at_terminal():
             self._offer(ask)
             if self._reader is None:
                 self._reader = threading.Thread(target=self._read_answers, daemon=True)
                 self._reader.start()
-        self._current = ask
 
     def _offer(self, ask: ApprovalAsked) -> None:
         remember = ", for the [s]ession or [p]roject" if ask.remembers else ""

@@ -10,8 +10,9 @@ from dshd.cli.prompt import Prompt
 from dshd.cli.text import complain, say
 from dshd.cli.timeline import Timeline
 from dshd.client.client import Client, Output
+from dshd.wire.api import TurnReport
 from dshd.wire.events import Event
-from dshd.wire.events.loop import ToolResult, TurnEnd, TurnStart
+from dshd.wire.events.loop import ToolResult, TurnStart
 from dshd.wire.options import Options
 
 _EXIT_CODES = {"denied": 4, "rejected": 4, "timeout": 124, "interrupted": 130}
@@ -23,22 +24,20 @@ def relay_command(
     writers = {"stdout": _writer(sys.stdout), "stderr": _writer(sys.stderr)}
     timeline = Timeline(session, err=True, with_steps=False)
     prompt = Prompt(client)
-    result = turn = None
+    result = None
     for item in client.call_tool("bash", {"command": line}, session, options, relay=True):
-        if isinstance(item, Output):
-            writers[item.stream](item.data)
-            continue
         timeline.show(item)
         if isinstance(item, Event):
             prompt.see(item)
-            match item.data:
-                case TurnStart():
-                    interrupts.aim_at(session)
-                case ToolResult():
-                    result = item.data
-                case TurnEnd():
-                    turn = item.data.turn
-    report = client.report(session, turn)
+        match item:
+            case Output(stream, data):
+                writers[stream](data)
+            case Event(data=TurnStart()):
+                interrupts.aim_at(session)
+            case Event(data=ToolResult() as ended):
+                result = ended
+            case TurnReport():
+                report = item
     if report.message:
         complain(report.message)
     elif result and (code := _exit_code(result)):

@@ -10,9 +10,8 @@ from dshd.cli.text import complain, count, say
 from dshd.cli.timeline import Timeline
 from dshd.client.client import Client, Item
 from dshd.wire.api import Accepted, TurnReport
-from dshd.wire.errors import Conflict
+from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event
-from dshd.wire.events.loop import TurnEnd
 
 
 def watch_input(accepted: Accepted, interrupts: Interrupts, *, as_json: bool = False) -> int:
@@ -36,14 +35,15 @@ def watch(
     """With `past`, the person has not just typed the input, so it is shown too."""
     timeline = Timeline(session, with_input=past, quiet=as_json)
     prompt = Prompt(client)
-    turn = None
+    report = None
     for item in items:
         timeline.show(item)
         if isinstance(item, Event):
             prompt.see(item)
-            if isinstance(item.data, TurnEnd):
-                turn = item.data.turn
-    report = client.report(session, turn)
+        elif isinstance(item, TurnReport):
+            report = item
+    if report is None:
+        raise NotFound(f"Session {session} has had no turn.", "Give it input with `dshd followup`.")
     if as_json:
         say(json.dumps(report.model_dump()))
     else:

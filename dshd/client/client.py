@@ -11,7 +11,7 @@ from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
 from dshd.wire.base import Wire
 from dshd.wire.errors import Conflict
 from dshd.wire.events import Event, Payload, parse_event
-from dshd.wire.events.loop import TurnEnd, TurnStart
+from dshd.wire.events.loop import TurnStart
 from dshd.wire.events.policy import ApprovalDecided, Scope
 from dshd.wire.events.session import InboxClaimed, Lane
 from dshd.wire.messages import Image
@@ -29,7 +29,7 @@ class Output(NamedTuple):
     data: bytes
 
 
-Item = Event[Payload] | Notice | Output
+Item = Event[Payload] | Notice | Output | api.TurnReport
 
 
 class Client(Connection):
@@ -42,10 +42,7 @@ class Client(Connection):
     def run(self, task: str, session: str = NEW, options: Options | None = None) -> api.TurnReport:
         """Hand over a task, and wait until its turn has ended."""
         accepted = self.send(task, session, options=options or Options())
-        for item in self.turn_events(accepted):
-            if isinstance(item, Event) and isinstance(item.data, TurnEnd):
-                turn = item.data.turn
-        return self.report(accepted.session, turn)
+        return next(item for item in self.turn_events(accepted) if isinstance(item, api.TurnReport))
 
     def send(
         self,
@@ -64,23 +61,31 @@ class Client(Connection):
         return self._post(api.Accepted, session_path(session, "/resume"), self._with(options))
 
     def events(
-        self, session: str = LATEST, start: int = 0, until: api.Until = "now"
+        self,
+        session: str = LATEST,
+        start: int = 0,
+        until: api.Until = "now",
+        *,
+        reports: bool = False,
     ) -> Iterator[Item]:
-        """Events from seq `start` on, with no gap or repeat, and notices among them."""
-        query = {"start": start, "until": until}
+        """Events from seq `start` on, with no gap or repeat, and notices among them.
+
+        With `reports`, each `turn/end` is followed by that turn's report.
+        """
+        query = {"start": start, "until": until, "reports": reports}
         return _items(self.stream("GET", session_path(session, "/events"), query=query))
 
     def turn_events(self, accepted: api.Accepted) -> Iterator[Item]:
-        """Events from accepted input to the end of the turn that takes it up."""
+        """Events from accepted input to the report on the turn that takes it up."""
         taken_up = False
-        for item in self.events(accepted.session, accepted.seq, "idle"):
+        for item in self.events(accepted.session, accepted.seq, "idle", reports=True):
             yield item
             match item:
                 case Event(data=TurnStart(direct=None)):
                     taken_up = True
                 case Event(data=InboxClaimed(), sources=sources) if accepted.seq in sources:
                     taken_up = True
-                case Event(data=TurnEnd()) if taken_up:
+                case api.TurnReport() if taken_up:
                     return
         raise Conflict(
             "The session was cancelled or stopped before it took up this input.",
@@ -96,7 +101,7 @@ class Client(Connection):
         *,
         relay: bool = False,
     ) -> Iterator[Item]:
-        """Make one call as a turn of its own, and give that turn's events.
+        """Make one call as a turn of its own, and give its events and report.
 
         Closing the iterator early cancels the call.
         """
@@ -106,7 +111,7 @@ class Client(Connection):
         return _items(self.stream("POST", session_path(session, "/calls"), body.model_dump()))
 
     def compact(self, session: str = LATEST) -> Iterator[Item]:
-        """Summarise the conversation as a turn of its own, and give that turn's events."""
+        """Summarise the conversation as a turn of its own, and give its events and report."""
         path = session_path(session, "/compact")
         return _items(self.stream("POST", path, self._with(None).model_dump()))
 
@@ -216,5 +221,7 @@ def _items(stream: Iterator[tuple[str, str]]) -> Iterator[Item]:
             yield parse_event(data)
         elif name == "notice":
             yield Notice.model_validate(json.loads(data))
+        elif name == "report":
+            yield api.TurnReport.model_validate(json.loads(data))
         else:
             yield Output(name, base64.b64decode(data))

@@ -13,20 +13,31 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import Receive, Scope, Send
 
+from dshd.agent.report import turn_report
 from dshd.agent.session import Session
 from dshd.agent.sessions import Sessions
+from dshd.log.session import SessionLog
 from dshd.wire.api import Problem
-from dshd.wire.base import Wire, to_json
+from dshd.wire.base import to_json
 from dshd.wire.errors import Conflict, DshdError, NotFound, UsageError
+from dshd.wire.events.loop import TurnEnd
 from dshd.wire.notices import Notice
 from dshd.wire.sessions import SessionInfo
 
 _STATUSES = {UsageError: 400, NotFound: 404, Conflict: 409}
 
 
-def json_reply(value: object, status: int = 200) -> Response:
+def _dumps(value: object) -> str:
     # Not pydantic's encoder, which refuses the lone surrogates in odd file names.
-    return Response(json.dumps(value, default=Wire.model_dump), status, None, "application/json")
+    return json.dumps(value, default=lambda model: model.model_dump())
+
+
+def _frame(name: str, data: str) -> str:
+    return f"event: {name}\ndata: {data}\n\n"
+
+
+def json_reply(value: object, status: int = 200) -> Response:
+    return Response(_dumps(value), status, media_type="application/json")
 
 
 def problem_reply(error: DshdError) -> Response:
@@ -51,16 +62,22 @@ def new_router() -> APIRouter:
 class Frames:
     """Writes server-sent events."""
 
-    def __init__(self, send: Send, next_seq: int = 0) -> None:
-        self.next_seq = next_seq
+    def __init__(self, send: Send) -> None:
+        self.next_seq = 0
+        self.reporting_on: SessionLog | None = None  # each `turn/end` is followed by its report
         self._send = send
 
     async def named(self, name: str, data: str) -> None:
-        await self._write(f"event: {name}\ndata: {data}\n\n")
+        await self._write(_frame(name, data))
 
     async def deliver(self, lines: Sequence[str], notices: Sequence[Notice] = ()) -> None:
-        frames = [f"id: {seq}\ndata: {line}\n\n" for seq, line in enumerate(lines, self.next_seq)]
-        frames += [f"event: notice\ndata: {to_json(notice)}\n\n" for notice in notices]
+        frames = []
+        for seq, line in enumerate(lines, self.next_seq):
+            frames.append(f"id: {seq}\ndata: {line}\n\n")
+            if (log := self.reporting_on) and f'"type":"{TurnEnd.type}"' in line[:80]:
+                report = turn_report(log.id, log.history, json.loads(line)["data"]["turn"])
+                frames.append(_frame("report", _dumps(report)))
+        frames += [_frame("notice", to_json(notice)) for notice in notices]
         self.next_seq += len(lines)
         await self._write("".join(frames))
 

@@ -3,12 +3,14 @@
 import logging
 import signal
 import socket
+import warnings
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 
 import anyio
 import uvicorn
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from dshd.agent.services import Services
 from dshd.agent.sessions import Sessions
@@ -33,6 +35,8 @@ class _Server(uvicorn.Server):
 
 def serve(home: Home, listener: socket.socket) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # FastAPI hands pydantic a field's alias in a way that models built on first use warn about.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     anyio.run(_serve, home, listener, backend_options={"use_uvloop": True})
 
 
@@ -46,6 +50,7 @@ async def open_sessions(home: Home) -> AsyncIterator[Sessions]:
             sessions = Sessions(
                 Services(home, store, approvals, Projects(home.state), models, tasks)
             )
+            tasks.start_soon(models.warm_up)
             tasks.start_soon(store.keep_flushed)
             tasks.start_soon(sessions.retire_idle)
             with suppress(LogFailure):  # a full disk must not keep people from reading the log

@@ -1,9 +1,10 @@
 """The SQLite file: its schema and every statement. All of it blocks, and runs in threads."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dshd.wire.base import to_json
@@ -52,6 +53,8 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        with suppress(OSError):  # SQLite says it better
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
         with self._explained():
             self._sql = sqlite3.connect(path, check_same_thread=False)
             try:

@@ -41,7 +41,12 @@ class LivePolicy:
             folders = self._folders()
             # Folders, not files: an editor saves by renaming, and a file may not exist yet.
             async for _ in awatch(
-                *folders, recursive=False, watch_filter=None, ignore_permission_denied=True
+                *folders,
+                recursive=False,
+                watch_filter=None,
+                ignore_permission_denied=True,
+                rust_timeout=1000,
+                yield_on_timeout=True,  # for an edit made just before the watch began
             ):
                 await self.current()
                 if folders != self._folders():

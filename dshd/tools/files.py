@@ -108,6 +108,9 @@ class Write(Tool[WriteArguments]):
     def actions(self, arguments: WriteArguments, cwd: str) -> Sequence[Action]:
         return [WritePath(absolute(arguments.path, cwd))]
 
+    def subject(self, arguments: WriteArguments) -> str:
+        return f"--- (all of the file)\n+++ {arguments.path}\n{_marked('+', arguments.content)}"
+
     async def run(self, arguments: WriteArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
         path = absolute(arguments.path, context.cwd)
@@ -142,6 +145,11 @@ class Edit(Tool[EditArguments]):
         path = absolute(arguments.path, cwd)
         return [ReadPath(path), WritePath(path)]  # a failed match shows the nearest lines
 
+    def subject(self, arguments: EditArguments) -> str:
+        where = "every occurrence" if arguments.all else "one place"
+        change = _marked("-", arguments.old) + _marked("+", arguments.new)
+        return f"--- {arguments.path}\n+++ {arguments.path}\n@@ {where} @@\n{change}"
+
     async def run(self, arguments: EditArguments, context: CallContext) -> ToolOutput:
         if arguments.old == arguments.new:
             raise DshdError("`old` and `new` are the same, so nothing would change.")
@@ -156,6 +164,10 @@ class Edit(Tool[EditArguments]):
         await sandbox.write_file(path, encode(after))
         places = "1 place" if count == 1 else f"{count} places"
         return await _changed(f"Edited {path} in {places}.", path, before, after)
+
+
+def _marked(sign: str, text: str) -> str:
+    return "".join(f"{sign}{line}\n" for line in text.removesuffix("\n").split("\n"))
 
 
 def _valid(text: str) -> str:

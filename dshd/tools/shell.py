@@ -1,7 +1,8 @@
 """Shell commands, in the foreground and as background jobs."""
 
+import json
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import anyio
@@ -11,7 +12,7 @@ from pydantic import Field
 from dshd.policy.actions import Action, RunLine
 from dshd.sandbox import Exit, JobReport, Limits, Refused, Sandbox, SandboxLost
 from dshd.sandbox.worker.excerpt import Excerpt
-from dshd.tools.base import Arguments, CallContext, Tool
+from dshd.tools.base import Arguments, CallContext, Relay, Tool
 from dshd.tools.paths import absolute
 from dshd.wire.events.loop import Outcome, ToolOutput
 
@@ -54,6 +55,10 @@ class Bash(Tool[BashArguments]):
     def actions(self, arguments: BashArguments, cwd: str) -> Sequence[Action]:
         return [RunLine(arguments.command, absolute(arguments.cwd, cwd))]
 
+    def subject(self, arguments: BashArguments) -> str:
+        rest = arguments.model_dump(exclude={"command"}, exclude_defaults=True)
+        return f"# {json.dumps(rest)}\n{arguments.command}" if rest else arguments.command
+
     async def run(self, arguments: BashArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
         argv = await _argv(sandbox, arguments.command)
@@ -90,7 +95,7 @@ async def _relay(
     cwd: str,
     timeout: float | None,
     stop: anyio.Event,
-    relay: Callable[[Literal["stdout", "stderr"], bytes], Awaitable[None]],
+    relay: Relay,
 ) -> tuple[str, Exit]:
     excerpt = Excerpt()
 

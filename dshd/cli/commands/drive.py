@@ -23,7 +23,7 @@ def attach(session: str, as_json: bool) -> None:
     """
     client = Client()
     info = client.session(session)
-    events = client.events(info.id, info.turn_seq, "idle")
+    events = client.events(info.id, info.turn_seq, "idle", reports=True)
     sys.exit(watch(client, info.id, events, as_json=as_json, past=True))
 
 

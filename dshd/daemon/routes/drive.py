@@ -132,7 +132,7 @@ async def _stream_turn(session: Session, loop: Loop, settings: Settings, frames:
     job = session.run_directly(loop, settings)
     try:
         await job.started.wait()
-        frames.next_seq = job.span.start
+        frames.next_seq, frames.reporting_on = job.span.start, session.log
         await session.feed.follow(job.span.start, job.ended.is_set, deliver)
     finally:
         job.cancellation.request()

@@ -45,6 +45,7 @@ async def events(
     sessions: AllSessions,
     start: Annotated[int, Query(ge=0, le=2**62)] = 0,
     until: api.Until = "now",
+    reports: Annotated[bool, Query(description="Send a `report` after each turn's end.")] = False,
     last_event_id: Annotated[int | None, Header(ge=0, le=2**62)] = None,
 ) -> EventStream:
     """Events from seq `start` on, or after `Last-Event-ID`, with no gap or repeat."""
@@ -52,14 +53,15 @@ async def events(
 
     async def produce(frames: Frames) -> None:
         frames.next_seq = first
-        if until == "now":
+        if until == "now" and not reports:
             async for page in sessions.services.store.pages(info.id, first):
                 await frames.deliver(page)
             return
         session = await sessions.open(info.id)
+        frames.reporting_on = session.log if reports else None
         await session.feed.follow(
             first,
-            lambda: not session.busy and (until == "idle" or sessions.stopping),
+            lambda: until == "now" or (not session.busy and (until == "idle" or sessions.stopping)),
             frames.deliver,
         )
 

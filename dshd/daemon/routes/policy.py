@@ -9,7 +9,7 @@ from dshd.agent.sessions import Sessions
 from dshd.agent.terms import configured_plugins
 from dshd.daemon.http import AllSessions, Cwd, new_router
 from dshd.policy import DEFAULT_PRESET, Policy, load_policy
-from dshd.policy.actions import WORKSPACE, RunLine
+from dshd.policy.actions import WORKSPACE
 from dshd.tools.paths import absolute
 from dshd.wire import api
 from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
@@ -55,8 +55,8 @@ async def check(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> api.P
 async def explain(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> api.Explanation:
     """Decide a command line without running it. Grants play no part."""
     policy, location = await _load(sessions, cwd, body)
-    line = RunLine(body.line or "", absolute(location.subfolder, WORKSPACE))
-    decision = await anyio.to_thread.run_sync(policy.decide, [line])
+    start = absolute(location.subfolder, WORKSPACE)
+    decision = await anyio.to_thread.run_sync(policy.explain, body.line or "", start)
     return api.Explanation(
         verdict=decision.verdict, effects=decision.rulings, warnings=policy.warnings
     )
