@@ -1,6 +1,6 @@
 import pytest
 
-pytest_plugins = ["tests.support.engine"]
+pytest_plugins = ["tests.support.engine", "tests.support.harness", "tests.support.cli"]
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,89 @@
+import socket
+
+import pytest
+
+from dshd.llm.scripted import Reply
+
+NO_MODEL = {"DSHD_BASE_URL": None, "DSHD_MODEL": None, "DSHD_API_KEY": None}
+
+
+@pytest.fixture
+def refused(dshd):
+    """Runs a command that must fail, leave the tree alone, and say one thing. Gives that thing."""
+
+    def run(*arguments, code=1, **more):
+        before = sorted(dshd.project.rglob("*"))
+        done = dshd(*arguments, code=code, **more)
+        assert sorted(dshd.project.rglob("*")) == before
+        (message,) = done.stderr.splitlines()
+        return message
+
+    return run
+
+
+def test_no_engine(refused, model, tmp_path):
+    message = refused("run", "go", env={"DOCKER_HOST": f"unix://{tmp_path}/none"})
+    assert "No Docker engine answers" in message
+    assert "start Docker" in message
+    assert model.requests == []
+
+
+def test_no_model(refused, dshd):
+    message = refused("run", "go", env=NO_MODEL)
+    assert "No model is configured" in message
+    assert "DEEPSEEK_API_KEY" in message
+    assert dshd.json("ls") == []
+
+
+def test_with_no_key_the_input_waits_until_there_is_one(own_dshd, model):
+    (own_dshd.home / "config.toml").write_text(
+        f'model = "lab:m"\n[profiles.lab]\nbase_url = "{model.url}"\napi_key_env = "LAB_KEY"\n'
+    )
+    assert "Set LAB_KEY" in own_dshd("run", "the task", env=NO_MODEL, code=4).stderr
+    assert model.requests == []
+    own_dshd("resume", env=NO_MODEL | {"LAB_KEY": "k"})
+    assert model.bodies[0].count(b"the task") == 1
+
+
+def test_a_wrong_key(refused, model):
+    model.script = [Reply("Incorrect API key provided: scripted-key", status=401)]
+    message = refused("run", "go")
+    assert "key" in message
+    assert "scripted-key" not in message
+    assert len(model.requests) == 1
+
+
+def test_an_unreachable_endpoint(refused):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        assert address in refused("run", "go", env={"DSHD_BASE_URL": f"http://{address}"})
+
+
+def test_a_broken_policy_file(refused, dshd):
+    dshd.write({"p.toml": '[deny]\nrn = ["rm"]\n'})
+    message = refused("run", "--policy", "p.toml", "go")
+    assert "p.toml:2" in message
+    assert "`run`" in message
+
+
+@pytest.mark.parametrize("command", [("run", "go", "-s"), ("log",), ("attach",), ("cancel",)])
+@pytest.mark.parametrize("session", ["feedface", "../daemon"])
+def test_an_unknown_session(refused, command, session):
+    assert "dshd ls" in refused(*command, session)
+
+
+def test_no_session_yet(refused):
+    assert "dshd run" in refused("run", "-c", "go")
+
+
+def test_an_empty_task_or_an_unknown_loop_is_a_usage_error(refused):
+    assert "empty" in refused("run", "-", input=" \n", code=2)
+    assert "`plan`" in refused("run", "--loop", "plans", "go", code=2)
+
+
+def test_an_untrusted_project_config_is_refused_until_it_is_trusted(refused, dshd):
+    dshd.write({".dshd/config.toml": 'include = [".env"]\n', ".env": "A=1\n"})
+    assert "dshd trust" in refused("run", "go")
+    dshd("trust")
+    assert dshd("exec", "cat .env").stdout == "A=1\n"

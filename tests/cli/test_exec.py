@@ -1,0 +1,47 @@
+import hashlib
+import signal
+
+from tests.support.cli import docker, wait_for
+
+
+def test_output_and_exit_code_are_passed_on_and_changes_land(dshd):
+    done = dshd("exec", "--", "sh", "-c", "echo out; echo err >&2; touch 'a b'; exit 7", code=7)
+    assert done.stdout == "out\n"
+    assert done.stderr.startswith("err\n")
+    assert (dshd.project / "a b").exists()
+    assert dshd.data("request/start") == []
+    assert dshd.data("policy/decision")[0]["verdict"] == "allow"
+
+
+def test_a_pipe_gets_every_byte(dshd):
+    done = dshd("exec", "head -c 5000000 /dev/urandom | tee /tmp/x; md5sum </tmp/x >&2", text=False)
+    assert done.stderr.split()[0].decode() == hashlib.md5(done.stdout).hexdigest()
+    assert len(done.stdout) == 5_000_000
+
+
+def test_it_needs_no_model_and_arguments_stay_text(dshd):
+    done = dshd("exec", "--", "echo", "$(id); *", env={"DSHD_BASE_URL": None, "DSHD_MODEL": None})
+    assert done.stdout == "$(id); *\n"
+
+
+def test_a_denied_command_does_not_run(dshd):
+    dshd.write({".dshd/policy.toml": '[deny]\nrun = [{ match = "touch", why = "Hands off." }]'})
+    assert "Hands off." in dshd("exec", "--", "touch", "x", code=4).stderr
+    assert not (dshd.project / "x").exists()
+
+
+def test_ctrl_c_stops_the_command(dshd):
+    with dshd.start("exec", "echo up; sleep 603") as running:
+        assert running.stdout.readline() == "up\n"
+        running.send_signal(signal.SIGINT)
+        running.communicate()
+    assert running.returncode == 130
+    assert "sleep" not in docker("top", dshd.container())
+
+
+def test_a_reader_that_goes_away_stops_the_command(dshd):
+    with dshd.start("exec", "yes") as running:
+        running.stdout.readline()
+        running.stdout.close()
+        assert running.stderr.read() == ""
+    assert wait_for(lambda: dshd.data("turn/end"))[0]["reason"]["kind"] == "aborted"
