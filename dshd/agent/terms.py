@@ -12,7 +12,8 @@ from dshd.agent.notify import Notify
 from dshd.agent.plugins import Plugin, load_plugin
 from dshd.config.models import Model, resolve_model
 from dshd.config.paths import Home
-from dshd.config.settings import ProjectConfig, UserConfig, load_project_config, load_user_config
+from dshd.config.project import ProjectConfig, load_project_config
+from dshd.config.settings import UserConfig, load_user_config
 from dshd.llm import DIALECTS, Dialect
 from dshd.policy import DEFAULT_PRESET, load_policy
 from dshd.policy.live import LivePolicy

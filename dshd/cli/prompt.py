@@ -6,7 +6,7 @@ import threading
 from functools import partial
 
 from dshd.cli.text import at_terminal, complain, diff_style, say
-from dshd.client.client import Client
+from dshd.client import Client
 from dshd.wire.errors import DshdError
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, Scope

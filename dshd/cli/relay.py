@@ -9,7 +9,8 @@ from dshd.cli.interrupts import Interrupts
 from dshd.cli.prompt import Prompt
 from dshd.cli.text import complain, say
 from dshd.cli.timeline import Timeline
-from dshd.client.client import Client, Output
+from dshd.client import Client
+from dshd.client.typed import Output
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Event
 from dshd.wire.events.loop import ToolResult, TurnStart

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dshd.cli.calls import Line, call_title, result_lines
 from dshd.cli.happenings import describe
 from dshd.cli.text import say
-from dshd.client.client import Item
+from dshd.client.typed import Item
 from dshd.wire.chunks import ReasoningDelta, TextDelta
 from dshd.wire.events import Event, Payload, loop
 from dshd.wire.notices import Notice

@@ -8,7 +8,8 @@ from dshd.cli.interrupts import Interrupts
 from dshd.cli.prompt import Prompt
 from dshd.cli.text import complain, count, say
 from dshd.cli.timeline import Timeline
-from dshd.client.client import Client, Item
+from dshd.client import Client
+from dshd.client.typed import Item
 from dshd.wire.api import Accepted, TurnReport
 from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event

@@ -1,38 +1,23 @@
 """The daemon's API, typed. The daemon starts on demand."""
 
-import base64
-import json
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
-from dshd.client.connection import LATEST, NEW, Connection, Query, session_path
+from dshd.client.connection import LATEST, NEW, session_path
+from dshd.client.typed import Item, TypedConnection
 from dshd.wire import api
 from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
-from dshd.wire.base import Wire
 from dshd.wire.errors import Conflict
-from dshd.wire.events import Event, Payload, parse_event
+from dshd.wire.events import Event
 from dshd.wire.events.loop import TurnStart
 from dshd.wire.events.policy import ApprovalDecided, Scope
 from dshd.wire.events.session import InboxClaimed, Lane
 from dshd.wire.messages import Image
-from dshd.wire.notices import Notice
-from dshd.wire.options import Options, Settings
+from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
 
-W = TypeVar("W", bound=Wire)
 
-
-class Output(NamedTuple):
-    """Bytes that a command wrote, when a call is made with `relay`."""
-
-    stream: str
-    data: bytes
-
-
-Item = Event[Payload] | Notice | Output | api.TurnReport
-
-
-class Client(Connection):
+class Client(TypedConnection):
     """Acts from the folder `cwd`, with the model and keys that `env` names.
 
     A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.
@@ -73,7 +58,7 @@ class Client(Connection):
         With `reports`, each `turn/end` is followed by that turn's report.
         """
         query = {"start": start, "until": until, "reports": reports}
-        return _items(self.stream("GET", session_path(session, "/events"), query=query))
+        return self._items("GET", session_path(session, "/events"), query=query)
 
     def turn_events(self, accepted: api.Accepted) -> Iterator[Item]:
         """Events from accepted input to the report on the turn that takes it up."""
@@ -108,12 +93,11 @@ class Client(Connection):
         body = api.DirectCall(
             name=name, arguments=arguments, relay=relay, settings=self._with(options)
         )
-        return _items(self.stream("POST", session_path(session, "/calls"), body.model_dump()))
+        return self._items("POST", session_path(session, "/calls"), body)
 
     def compact(self, session: str = LATEST) -> Iterator[Item]:
         """Summarise the conversation as a turn of its own, and give its events and report."""
-        path = session_path(session, "/compact")
-        return _items(self.stream("POST", path, self._with(None).model_dump()))
+        return self._items("POST", session_path(session, "/compact"), self._with(None))
 
     def cancel(
         self, session: str = LATEST, call_id: str | None = None, *, wait: bool = False
@@ -201,27 +185,3 @@ class Client(Connection):
     ) -> list[api.Redecided]:
         body = api.PolicyQuery(policy=policy, sessions=tuple(sessions)).model_dump()
         return [api.Redecided.model_validate(x) for x in self.call("POST", "/policy/replay", body)]
-
-    def _with(self, options: Options | None) -> Settings:
-        return Settings(options=options, env=self.env)
-
-    def _get(self, kind: type[W], path: str, query: Query | None = None) -> W:
-        return kind.model_validate(self.call("GET", path, query=query))
-
-    def _list(self, kind: type[W], path: str, query: Query | None = None) -> list[W]:
-        return [kind.model_validate(item) for item in self.call("GET", path, query=query)]
-
-    def _post(self, kind: type[W], path: str, body: Wire | None = None) -> W:
-        return kind.model_validate(self.call("POST", path, body and body.model_dump()))
-
-
-def _items(stream: Iterator[tuple[str, str]]) -> Iterator[Item]:
-    for name, data in stream:
-        if not name:
-            yield parse_event(data)
-        elif name == "notice":
-            yield Notice.model_validate(json.loads(data))
-        elif name == "report":
-            yield api.TurnReport.model_validate(json.loads(data))
-        else:
-            yield Output(name, base64.b64decode(data))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from dshd.config.toml_lines import KeyPath, key_lines
@@ -28,6 +28,10 @@ _TOML_TYPES = {
     "string_type": 'a string, in "quotes"',
     "bool_type": "true or false",
 }
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class BadFile(DshdError):
