@@ -11,6 +11,9 @@ from dshd.policy import Decision, Grant, Policy
 from dshd.wire.events.policy import Ruling
 from dshd.workspace import Change
 
+_ESCAPES = "A symlink leaves the project"
+_EXPOSES = "Files that you ignore would come into the sandbox"
+
 
 @dataclass
 class Screened:
@@ -36,8 +39,8 @@ def screen(
             screened.only_by_name["Git would take their folder for a repository"].append(path)
         elif any(_overlap(_folded(path), control) for control in controls):
             screened.only_by_name["They would change dshd's own rules"].append(path)
-        elif change.escapes:
-            why = "A symlink leaves the project"
+        elif change.escapes or change.exposes:
+            why = _ESCAPES if change.escapes else _EXPOSES
             ruling = Ruling(kind="write", target=path, verdict="ask", why=why)
             screened.to_ask[why][path] = Decision("ask", (ruling,))
         elif decision.verdict == "ask":

@@ -4,7 +4,7 @@ import os
 import stat
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -23,6 +23,13 @@ from dshd.workspace.values import Scope
 def is_repository(folder: Path) -> bool:
     dot_git = folder / ".git"
     return os.path.isfile(dot_git) or os.path.lexists(dot_git / "HEAD")
+
+
+def ignored_by(git: Git, paths: Iterable[str]) -> set[str]:
+    feed = joined(f"./{path}" for path in paths)  # or git would read a leading colon as magic
+    result = git.call("check-ignore", "--no-index", "-z", "--stdin", feed=feed, timeout=60)
+    none = result.returncode == 1
+    return set() if none else {path[2:] for path in split(checked(result).stdout)}
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Host:
             raise UsageError(f"The project {self.root} is no longer there.", "Put it back.")
         with self._scanning:
             self._store.prepare()
-            listing = Listing(self._git(self.root), self._store.git, scope.include)
+            listing = self.listing(scope.include)
             omitted = dict.fromkeys(filter(looks_secret, listing.untracked), "secret")
             wanted = listing.tracked | (listing.untracked - omitted.keys()) | listing.included
             omitted = {path: why for path, why in omitted.items() if path not in wanted}
@@ -72,19 +79,23 @@ class Host:
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths that the host's rules ignore, or would if they were there."""
-        questions: defaultdict[str, defaultdict[str, list[str]]]
-        questions = defaultdict(lambda: defaultdict(list))
+        questions: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for path in paths:
             repository, asked = self._place(path)
-            questions[repository][f"./{os.path.relpath(asked, repository or '.')}"].append(path)
+            questions[repository][path] = asked.removeprefix(f"{repository}/")
         ignored = set()
-        for repository, asked_about in questions.items():
-            git = self._git(self.root / repository)
-            flags = ("--no-index", "-z", "--stdin")
-            result = git.call("check-ignore", *flags, feed=joined(asked_about), timeout=60)
-            if result.returncode != 1:  # which says that none is
-                ignored |= {path for a in split(checked(result).stdout) for path in asked_about[a]}
+        for repository, asked_as in questions.items():
+            matched = ignored_by(self.git(self.root / repository), set(asked_as.values()))
+            ignored |= {path for path, asked in asked_as.items() if asked in matched}
         return ignored
+
+    def listing(self, include: Sequence[str] = ()) -> Listing:
+        return Listing(self.git(self.root), self._store.git, include)
+
+    def git(self, folder: Path) -> Git:
+        if is_repository(folder):
+            return Git.repository(str(folder))
+        return as_plain_folder(self._store.git, str(folder))
 
     def _place(self, path: str) -> tuple[str, str]:
         """The repository that judges a path, and as much of the path as git will look at."""
@@ -99,11 +110,6 @@ class Host:
             if is_repository(self.root / above):
                 repository = above
         return repository, path
-
-    def _git(self, folder: Path) -> Git:
-        if is_repository(folder):
-            return Git.repository(str(folder))
-        return as_plain_folder(self._store.git, str(folder))
 
     def _snapshot(
         self, wanted: set[str], listing: Listing, scope: Scope

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import dropwhile
 
+from dshd.workspace.exposure import exposing
 from dshd.workspace.host import Host
 from dshd.workspace.omissions import SET_ASIDE, looks_secret, summarise
 from dshd.workspace.portable.listing import is_litter
@@ -35,7 +36,11 @@ def review(trees: Trees, host: Host, scope: Scope, deltas: Deltas) -> Pending:
     deltas, barred = landable(host, scope, deltas)
     escaping = set(_escaping_links(trees, host, deltas))
     bare = set(_in_bare_repositories(host, deltas))
-    changes = (Change(p, delta.status, p in escaping, p in bare) for p, delta in deltas.items())
+    exposes = exposing(trees, host, deltas)
+    changes = (
+        Change(path, delta.status, path in escaping, path in bare, path in exposes)
+        for path, delta in deltas.items()
+    )
     return Pending(tuple(changes), summarise(barred))
 
 

@@ -35,6 +35,7 @@ class Change:
     status: Status
     escapes: bool = False  # a symlink that leaves the project
     bare_repository: bool = False  # part of a folder that git would take for a repository
+    exposes: bool = False  # ignore rules that would let files that the user ignores into the copy
 
 
 @dataclass(frozen=True)

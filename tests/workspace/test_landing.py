@@ -120,6 +120,29 @@ async def test_a_bare_repository_is_flagged_even_when_it_comes_in_pieces(session
     )
 
 
+@pytest.mark.parametrize(
+    ("change", "exposes"),
+    [
+        ({".gitignore": "*.log\nbuild/\nmore\n"}, False),
+        ({".gitignore": "/src/*.log\nbuild\n"}, False),
+        ({"docs/.gitignore": "!*.log\n"}, False),
+        ({".gitignore": "build/\n"}, True),
+        ({".gitignore": "*.log\n"}, True),
+        ({".gitignore": None}, True),
+        ({"src/.gitignore": "!private.log\n"}, True),
+        ({".gitignore": "*.log\nbuild/\n!local.cfg\n"}, True),
+        ({".gitignore": "*.log\nbuild/*\n!build/token\n"}, True),
+    ],
+)
+async def test_ignore_rules_that_would_let_the_users_files_in_are_flagged(
+    session, root, change, exposes
+):
+    write(root, {".git/info/exclude": "*.cfg\n"})
+    write(root, dict.fromkeys(["src/private.log", "build/token", "only/local.cfg"], "private"))
+    await session.turn(change)
+    assert [change.exposes for change in (await session.workspace.pending()).changes] == [exposes]
+
+
 async def test_a_candidate_is_merged_again_if_the_host_has_changed(session, root):
     await session.turn({"a.txt": "one\n2\n3\n4\n5\n", "new": "n"})
     first = await session.workspace.merge(["new"])

@@ -44,13 +44,13 @@ class Listing:
         self._drop_environments()
         self.included = self._matching(top.folder, include) if include else set()
 
-    def ignored(self) -> list[str]:
-        """What is ignored or litter, with each such folder as one path."""
-        flags = ("--others", "--ignored", "--directory", "--no-empty-directory")
+    def ignored(self, *, each_file: bool = False) -> list[str]:
+        """What is ignored or litter. Unless `each_file`, a folder of nothing else is one path."""
+        folded = () if each_file else ("--directory", "--no-empty-directory")
         found = [
             prefix + path
             for prefix, git in self._repositories
-            for path in split(git.run("ls-files", "-z", *flags, *_NOT_IGNORED))
+            for path in split(git.run("ls-files", "-zo", "--ignored", *folded, *_NOT_IGNORED))
         ]
         return [path for path in found if path not in self.included]
 
