@@ -131,7 +131,7 @@ async def test_symlinks_cross_as_links_and_are_never_followed(rig, root, tmp_pat
 
 async def test_many_files_are_stored_at_the_first_attempt(rig, root, monkeypatch):
     monkeypatch.setattr(index, "_ATTEMPTS", 1)
-    write(root, {f"many/{n}": str(n) * n for n in range(150)} | {"link": Link("a.txt")})
+    write(root, {f"many/{n}": str(n) * n for n in range(150)} | {".comes-first": Link("a.txt")})
     await round_trip(rig, root, {"many/7": "agent"})
 
 

@@ -16,7 +16,7 @@ from .git import Git, checked, joined, split, write_whole
 _RECENT_SECONDS = 2
 _ATTEMPTS = 3
 _PACK_FROM = 100  # this many files are stored as one pack, which is several times as fast
-# Batched syncing makes git lose the pack when a symlink or an empty file is stored beside it.
+# Batched syncing makes git lose the pack if the first file is a symlink or is tiny.
 _AS_PACK = ("core.bigFileThreshold=1", "core.fsyncMethod=fsync")
 _REFUSED_NAME = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
 
