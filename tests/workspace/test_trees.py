@@ -131,8 +131,11 @@ async def test_symlinks_cross_as_links_and_are_never_followed(rig, root, tmp_pat
 
 async def test_many_files_are_stored_at_the_first_attempt(rig, root, monkeypatch):
     monkeypatch.setattr(index, "_ATTEMPTS", 1)
+    monkeypatch.delattr(index.Index, "delete")  # which the last resort needs
     write(root, {f"many/{n}": str(n) * n for n in range(150)} | {".comes-first": Link("a.txt")})
-    await round_trip(rig, root, {"many/7": "agent"})
+    session = rig.session(root)
+    await session.begin()
+    assert await session.files() == read(root)
 
 
 async def test_exec_bits_cross_both_ways(rig, root):
