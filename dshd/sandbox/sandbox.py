@@ -14,6 +14,7 @@ from dshd.sandbox.channel import Channel
 from dshd.sandbox.engine import Engine
 from dshd.sandbox.errors import EngineError, Refused
 from dshd.sandbox.process import Process
+from dshd.sandbox.refusals import Refusals
 from dshd.sandbox.replies import Completed, FileSize, JobReport, Reply, RunResult
 from dshd.sandbox.watchdog import watch
 from dshd.sandbox.worker.frames import Lane
@@ -31,6 +32,7 @@ class Sandbox:
     def __init__(self, engine: Engine, container_id: str, channel: Channel, limits: Limits) -> None:
         self.id = container_id
         self.limits = limits
+        self.refusals = Refusals()
         self._engine = engine
         self._channel = channel
         self._halted = anyio.Event()

@@ -1,0 +1,48 @@
+"""Why a sandbox's connections did not go through, kept until a result can name it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import anyio
+
+_MOST_NOTES = 10
+
+
+@dataclass(eq=False)
+class Question:
+    """An open ask that holds connections. Cancelling `scope` withdraws it."""
+
+    about: str
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    closed: anyio.Event = field(default_factory=anyio.Event)
+    refusal: str | None = "The question was withdrawn before anybody answered."  # None is a yes
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._notes: dict[str, None] = {}
+        self._watchers: dict[object, set[Question]] = {}
+
+    def add(self, note: str) -> None:
+        if len(self._notes) < _MOST_NOTES:
+            self._notes[note] = None
+
+    def take(self) -> list[str]:
+        """Whole sentences about what was refused since the last time, each once."""
+        notes, self._notes = self._notes, {}
+        return list(notes)
+
+    def held_by(self, question: Question) -> None:
+        for questions in self._watchers.values():
+            questions.add(question)
+
+    @contextmanager
+    def watching(self) -> Iterator[set[Question]]:
+        """Collects the questions that hold a connection made during the block."""
+        key = object()
+        self._watchers[key] = set()
+        try:
+            yield self._watchers[key]
+        finally:
+            del self._watchers[key]
