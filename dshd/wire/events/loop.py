@@ -123,11 +123,17 @@ class ToolCall(InStep):
     arguments: str
 
 
+class Todo(Wire):
+    text: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
 class Display(Wire):
     """What a person is shown of a result. The model never sees it."""
 
     path: str | None = None
     diff: str | None = None
+    todos: tuple[Todo, ...] | None = None  # the whole list, which replaces the one before
 
 
 class ToolOutput(Wire):
