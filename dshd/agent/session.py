@@ -1,5 +1,6 @@
 """A live session: it takes input, wakes, and runs turns for as long as there is work."""
 
+import os
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -12,9 +13,11 @@ from dshd.agent.driver import Job, run_turn
 from dshd.agent.feed import Feed
 from dshd.agent.plugins import Loop
 from dshd.agent.prepare import tell_model
+from dshd.agent.receipts import ReceiptKeeper
 from dshd.agent.report import turn_report
 from dshd.agent.seams import Seams
 from dshd.agent.services import Services
+from dshd.agent.terms import Terms
 from dshd.agent.turn import Turn
 from dshd.log.database import LogFailure
 from dshd.log.inbox import Inbox
@@ -27,7 +30,8 @@ from dshd.wire.events.loop import TaskStarted, TurnCancel
 from dshd.wire.events.session import InboxDropped, InboxQueued, SessionStart
 from dshd.wire.notices import Notice
 from dshd.wire.options import Options, Settings
-from dshd.workspace import Workspace
+from dshd.workspace import Containers, Workspace
+from dshd.workspace.state import State
 
 
 class Session:
@@ -42,6 +46,7 @@ class Session:
         self.workspace = Workspace(
             services.projects, self.root, log, services.tasks, partial(tell_model, log)
         )
+        self.receipt = ReceiptKeeper(services.home, log)
         self.busy = False
         self.last_used = anyio.current_time()
         self._create = create
@@ -125,6 +130,20 @@ class Session:
         async with self._turn_lock:
             yield
         await self.log.sync()
+
+    async def rescue(self) -> None:
+        """Snapshot what a crash left in the container, so that it can be seen and applied."""
+        state = self.log.view(State)
+        if self.busy or not (state.opened and state.container):
+            return
+        async with self.at_rest():
+            env = self._env or os.environ
+            terms = await Terms.read(self.services.home, self.root, self.options_for(None), env)
+            self.workspace.scope = terms.scope
+            engine = self.services.engine(env)
+            await self.workspace.rescue(
+                Containers(engine, state.container.image, terms.config.sandbox)
+            )
 
     async def rest(self) -> None:
         """Stop the container, which keeps its files and comes back on demand."""

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
+from dshd.agent.receipts import read_receipts, restore
 from dshd.agent.recovery import recover
 from dshd.agent.report import turn_span
 from dshd.agent.services import Services
@@ -93,6 +94,11 @@ class Sessions:
         async def open_log(session_id: str) -> SessionLog:
             return (await self.open(session_id)).log
 
+        if self.services.store.set_aside:
+            for session_id, receipt in read_receipts(self.services.home):
+                log = await SessionLog.open(self.services.store, session_id)
+                restore(log, receipt)
+            await self.services.store.sync()
         await self.services.projects.recover(open_log)
         for info in await self.services.store.read(Database.unfinished):
             recover(await open_log(info.id))
@@ -132,6 +138,7 @@ class Sessions:
         if session := self._alive.get(session_id):
             session.feed.fault = None
             session.feed.wake()
+            session.receipt.update()
 
     def _refuse_if_stopping(self) -> None:
         if self.stopping:

@@ -12,9 +12,12 @@ from dshd.agent.request import Endpoint, choose_endpoint, request_reply
 from dshd.agent.scheduler import Scheduler
 from dshd.agent.turn import Turn
 from dshd.llm import ModelError, is_prose_call
+from dshd.log.database import LogFailure
+from dshd.sandbox import Sandbox
 from dshd.tools.base import CallContext, Relay
-from dshd.tools.pipeline import Pipeline
+from dshd.tools.pipeline import NoSandbox, Pipeline
 from dshd.tools.toolbox import Toolbox
+from dshd.wire.errors import DshdError
 from dshd.wire.events.loop import AssistantMessage, EndReason, RequestHeader, ToolCall, ToolResult
 from dshd.wire.messages import Call
 from dshd.wire.notices import Notice
@@ -67,10 +70,18 @@ async def run_calls(
 ) -> list[ToolResult]:
     """Pass calls through the pipeline, in the open step."""
 
+    async def sandbox() -> Sandbox:
+        try:
+            return await turn.workspace.sandbox()
+        except LogFailure:
+            raise
+        except DshdError as error:
+            raise NoSandbox(error.cause, error.cure) from error
+
     def context(call_id: str) -> CallContext:
         return CallContext(
             call_id=call_id,
-            sandbox=turn.workspace.sandbox,
+            sandbox=sandbox,
             cwd=turn.cwd,
             stop=turn.calls[call_id].stop,
             preview=lambda text: turn.feed.publish(
@@ -112,6 +123,8 @@ def _judge(
 ) -> EndReason | None:
     if reply.finish != "stop":
         return _MAX_TOKENS if reply.finish == "length" else _REFUSED
+    if results and results[-1].outcome == "not-started":  # the model can do nothing about that
+        return EndReason(kind="error", message=results[-1].content)
     if any(result.concluded for result in results):
         return COMPLETED
     if not results:

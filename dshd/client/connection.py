@@ -5,11 +5,12 @@ The CLI sends its first request through this before it has imported anything hea
 
 import json
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from dshd import __version__
 from dshd.client.launch import daemon_lost, start_daemon
@@ -91,6 +92,8 @@ class Connection:
             try:
                 http.request(method, target, None if body is None else json.dumps(body), headers)
                 response = http.getresponse()
+                if warning := response.getheader("dshd-warning"):
+                    print(f"dshd: {unquote(warning)}", file=sys.stderr)
                 if response.status >= 400:
                     problem = json.load(response)
                     kind = _ERRORS.get(response.status, DshdError)

@@ -7,15 +7,16 @@ from pathlib import Path
 from dshd.wire.errors import DshdError
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash the file has its old content or its new, and never a mixture."""
+def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
+    """The file has its old content or its new; with `sync`, even after a power cut."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             with open(Path(scratch, path.name), "wb") as draft:
                 draft.write(content)
-                draft.flush()
-                os.fsync(draft.fileno())
+                if sync:
+                    draft.flush()
+                    os.fsync(draft.fileno())
             os.replace(draft.name, path)
     except OSError as error:
         raise DshdError(

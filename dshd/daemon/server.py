@@ -1,16 +1,19 @@
 """The daemon's life: wire the services, recover, serve, drain."""
 
 import logging
+import os
 import signal
 import socket
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import anyio
 import uvicorn
 from pydantic.warnings import UnsupportedFieldAttributeWarning
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dshd.agent.services import Services
 from dshd.agent.sessions import Sessions
@@ -67,7 +70,7 @@ async def _serve(home: Home, listener: socket.socket) -> None:
     address = Path(listener.getsockname())
     async with open_sessions(home) as sessions, anyio.create_task_group() as tasks:
         config = uvicorn.Config(
-            create_app(sessions, stop),
+            _warning_once(create_app(sessions, stop), _damage_report(sessions.services.store)),
             http="httptools",
             ws="none",
             lifespan="off",
@@ -83,6 +86,32 @@ async def _serve(home: Home, listener: socket.socket) -> None:
         server.should_exit = True
 
 
+def _damage_report(store: Store) -> str | None:
+    if store.set_aside is None:
+        return None
+    report = (
+        f"The log was damaged, and is kept as {store.set_aside}. All that could be read was "
+        "saved, and held work is intact: see `dshd ls -a`."
+    )
+    logging.warning(report)
+    return report
+
+
+def _warning_once(app: ASGIApp, warning: str | None) -> ASGIApp:
+    """Tells the first client, whatever it came for."""
+    unsaid = [(b"dshd-warning", quote(os.fsencode(warning)).encode())] if warning else []
+
+    async def warning_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_warning(message: Message) -> None:
+            if unsaid and message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], unsaid.pop()]
+            await send(message)
+
+        await app(scope, receive, send_with_warning)
+
+    return warning_app if unsaid else app
+
+
 async def _until_stopped(stop: anyio.Event, sessions: Sessions, address: Path) -> None:
     async def on_signal() -> None:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
@@ -94,9 +123,14 @@ async def _until_stopped(stop: anyio.Event, sessions: Sessions, address: Path) -
             await anyio.sleep(_SOCKET_CHECK_SECONDS)
         stop.set()
 
+    async def on_damage() -> None:
+        await sessions.services.store.damaged.wait()
+        stop.set()
+
     mine = _inode(address)
     async with anyio.create_task_group() as watchers:
         watchers.start_soon(on_signal)
+        watchers.start_soon(on_damage)
         watchers.start_soon(on_becoming_unreachable)
         await stop.wait()
         watchers.cancel_scope.cancel()

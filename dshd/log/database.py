@@ -80,6 +80,13 @@ class Database:
     def close(self) -> None:
         self._sql.close()
 
+    def verify(self) -> None:
+        """Read every page, and raise `LogDamaged` if one is wrong."""
+        with self._explained():
+            (verdict,) = self._sql.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict)
+
     def commit(self, rows: Iterable[Row], sessions: Iterable[SessionInfo]) -> None:
         index = [
             (info.id, to_json(info.project), info.parent, info.updated, info.status, to_json(info))
@@ -131,7 +138,7 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
+        except (sqlite3.OperationalError, sqlite3.IntegrityError) as error:
             raise LogFailure(
                 f"The log at {self._path} cannot be used: {error}.",
                 "Free some space on that disk, or check its permissions, then try again.",
@@ -139,5 +146,5 @@ class Database:
         except sqlite3.DatabaseError as error:
             raise LogDamaged(
                 f"The log at {self._path} is damaged: {error}.",
-                "Run `dshd daemon stop`; the next command saves what can be saved.",
+                "Run the command again: dshd restarts, and saves what can be saved.",
             ) from error

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import anyio
 
-from dshd.log.database import Database, LogFailure, Row
+from dshd.log.database import Database, LogDamaged, LogFailure, Row
+from dshd.log.repair import repair, seal
 from dshd.wire.events import Event, Payload, parse_event
 from dshd.wire.sessions import SessionInfo
 
@@ -22,6 +23,9 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.on_commit: Callable[[str], None] = lambda session: None
+        self.set_aside = repair(path)  # where a damaged database was just moved to
+        self.damaged = anyio.Event()  # found so while in use: only a restart repairs it
+        self._path = path
         self._writer = Database(path)
         self._reader = Database(path)
         self._writing = anyio.Lock(fast_acquire=True)
@@ -35,6 +39,8 @@ class Store:
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
+        if not self.damaged.is_set():
+            seal(self._path)
 
     def add(self, session: str, event: Event[Payload]) -> None:
         self._rows.append((session, event.seq, event.type, event.to_json()))
@@ -54,8 +60,8 @@ class Store:
         rows, self._rows = self._rows, []
         sessions, self._sessions = self._sessions, {}
         try:
-            await anyio.to_thread.run_sync(
-                self._writer.commit, rows, sessions.values(), limiter=self._write_thread
+            await self._run(
+                lambda: self._writer.commit(rows, sessions.values()), self._write_thread
             )
         except BaseException:
             self._rows[:0] = rows
@@ -78,7 +84,14 @@ class Store:
 
     async def read(self, query: Callable[[Database], T]) -> T:
         """Run a query over what is committed."""
-        return await anyio.to_thread.run_sync(query, self._reader, limiter=self._read_thread)
+        return await self._run(lambda: query(self._reader), self._read_thread)
+
+    async def _run(self, work: Callable[[], T], thread: anyio.CapacityLimiter) -> T:
+        try:
+            return await anyio.to_thread.run_sync(work, limiter=thread)
+        except LogDamaged:
+            self.damaged.set()
+            raise
 
     async def pages(self, session: str, start: int = 0) -> AsyncIterator[list[str]]:
         """A session's committed events as JSON lines, a bounded page at a time."""
@@ -91,4 +104,10 @@ class Store:
 
     async def history(self, session: str) -> tuple[list[Event[Payload]], int]:
         lines, length = await self.read(lambda database: database.history(session))
-        return await anyio.to_thread.run_sync(lambda: list(map(parse_event, lines))), length
+        try:
+            return await anyio.to_thread.run_sync(lambda: list(map(parse_event, lines))), length
+        except (ValueError, LookupError) as error:
+            raise LogFailure(
+                f"An event of session {session} in {self._path} cannot be read.",
+                f"`dshd log --json {session}` prints what is stored. Other sessions are unharmed.",
+            ) from error

@@ -1,5 +1,6 @@
 """The Docker engine. Its SDK blocks and is slow to import, so all use of it is in threads."""
 
+import re
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,6 +20,8 @@ T = TypeVar("T")
 
 HOME_LABEL = "dshd.home"
 _OLDEST_API = "1.40"
+_PROBE_SECONDS = 15
+_REQUEST_SECONDS = 600  # committing a large image takes minutes
 
 _ending: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
@@ -27,7 +30,8 @@ class Engine:
     """The engine that `env` names, as the `docker` command reads it. Connects on first use."""
 
     def __init__(self, env: Mapping[str, str], home: Home) -> None:
-        self.labels = {"dshd": "", HOME_LABEL: str(home.state)}
+        self.home = str(home.state)
+        self.labels = {"dshd": "", HOME_LABEL: self.home}
         # The SDK takes an empty mapping to mean the daemon's own environment.
         self._env = {k: v for k, v in env.items() if k.startswith("DOCKER_") and v}
         self._env.setdefault("DOCKER_HOST", "")
@@ -39,13 +43,13 @@ class Engine:
         return await anyio.to_thread.run_sync(self._call, request, abandon_on_cancel=abandon)
 
     def _call(self, request: "Callable[[APIClient], T]") -> T:
-        from docker.errors import APIError, DockerException, NotFound
+        from docker.errors import APIError, DockerException
         from urllib3.exceptions import HTTPError
 
         try:
             return request(self._connect())
         except APIError as error:
-            if isinstance(error, NotFound) and "no such container" in str(error).lower():
+            if re.search("(?i)no such container|marked for removal", str(error)):
                 raise ContainerGone("The sandbox's container has been removed.") from error
             raise EngineError(
                 f"The Docker engine refused a request: {str(error.explanation).rstrip('.')}.",
@@ -58,9 +62,9 @@ class Engine:
         with self._connecting:
             if self._client is None:
                 _check_address(self._env)
-                with _client(self._env, _OLDEST_API) as probe:
+                with _client(self._env, _OLDEST_API, _PROBE_SECONDS) as probe:
                     version = probe.version(api_version=False)["ApiVersion"]
-                self._client = _client(self._env, version)
+                self._client = _client(self._env, version, _REQUEST_SECONDS)
             return self._client
 
     def _unreachable(self, error: Exception) -> EngineError:
@@ -109,10 +113,10 @@ class Engine:
             self._client.close()
 
 
-def _client(env: dict[str, str], version: str) -> "APIClient":
+def _client(env: dict[str, str], version: str, timeout: int) -> "APIClient":
     import docker
 
-    client = docker.from_env(environment=env, version=version).api
+    client = docker.from_env(environment=env, version=version, timeout=timeout).api
     # Or REQUESTS_CA_BUNDLE would replace the engine's CA. The SDK's own version probe would run
     # before this could be set.
     client.trust_env = False

@@ -8,6 +8,7 @@ from dshd.approvals.gate import Gate, decisive, explain_refusal
 from dshd.log.database import LogFailure
 from dshd.log.session import SessionLog
 from dshd.policy import Decision
+from dshd.sandbox import SandboxLost
 from dshd.tools.base import Arguments, CallContext, Tool
 from dshd.tools.toolbox import BadCall, Toolbox
 from dshd.wire.errors import DshdError
@@ -16,6 +17,13 @@ from dshd.wire.events.loop import ToolCall, ToolOutput
 from dshd.wire.events.policy import PolicyDecision
 
 _logger = logging.getLogger(__name__)
+
+
+_CHECK_FIRST = "This call may or may not have had its effects. Check before you repeat it."
+
+
+class NoSandbox(DshdError):
+    """No sandbox could be had, so the call did nothing."""
 
 
 class CallSeams(Protocol):
@@ -77,6 +85,10 @@ class Pipeline:
             output = await cleared.tool.run(cleared.arguments, context)
         except LogFailure:
             raise
+        except NoSandbox as error:
+            output = ToolOutput(outcome="not-started", content=str(error))
+        except SandboxLost as error:
+            output = ToolOutput(outcome="unknown", content=f"{error} {_CHECK_FIRST}")
         except DshdError as error:
             output = ToolOutput(outcome="error", content=str(error))
         except Exception as error:

@@ -107,6 +107,11 @@ class Workspace:
         async with self._changing:
             await self._copy.snapshot(final)
 
+    async def rescue(self, containers: Containers) -> None:
+        """Between turns: save the files of a container that was left in use."""
+        self._copy.draw_on(containers)
+        await self.snapshot()
+
     async def stop(self) -> None:
         """Stop the container, which keeps its files."""
         async with self._changing:

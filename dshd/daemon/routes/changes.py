@@ -1,26 +1,34 @@
 """A session's changes: seeing them, landing them, taking them back."""
 
 from dataclasses import asdict
+from typing import Annotated
 
-from fastapi import Response
+from fastapi import Depends, Response
 
 from dshd.agent import held as work
+from dshd.agent.session import Session
 from dshd.daemon.http import Cwd, Opened, new_router
 from dshd.wire import api
 
 router = new_router()
 
 
+async def _saved(opened: Opened) -> Session:
+    await opened.rescue()
+    return opened
+
+
+Saved = Annotated[Session, Depends(_saved)]
+
+
 @router.get("/sessions/{session}/patch")
-async def patch(opened: Opened, turn: int | None = None, held: bool = False) -> Response:
+async def patch(opened: Saved, turn: int | None = None, held: bool = False) -> Response:
     """All that the session changed, or one turn did, or what is held, for `git apply`."""
     return Response((await work.diff(opened, turn, held=held)).patch, media_type="text/plain")
 
 
 @router.get("/sessions/{session}/changes")
-async def changes(
-    opened: Opened, turn: int | None = None, held: bool = False
-) -> list[api.FileStat]:
+async def changes(opened: Saved, turn: int | None = None, held: bool = False) -> list[api.FileStat]:
     """The files of that patch."""
     return [
         api.FileStat(**asdict(file)) for file in (await work.diff(opened, turn, held=held)).files
@@ -28,7 +36,7 @@ async def changes(
 
 
 @router.post("/sessions/{session}/apply")
-async def apply(body: api.Apply, opened: Opened, cwd: Cwd) -> api.Applied:
+async def apply(body: api.Apply, opened: Saved, cwd: Cwd) -> api.Applied:
     """Land held work, or commit it to a new branch."""
     return await work.apply(opened, body, cwd)
 
