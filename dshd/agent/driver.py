@@ -53,6 +53,8 @@ async def run_turn(session: "Session", job: Job) -> None:
         )
     except Exception as error:
         reason = reason_for(error)
+    if job.turn and not job.parent:
+        await job.turn.door.aclose()
     end = log.append(TurnEnd(turn=number, reason=reason))
     job.span = range(start.seq, end.seq + 1)
     try:

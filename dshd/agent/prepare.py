@@ -61,6 +61,7 @@ def following_policy(turn: Turn) -> Iterator[None]:
         else:
             turn.log.append(PolicyLoaded(policy=change.hash, warnings=change.warnings))
             turn.workspace.scope = turn.terms.scope
+            turn.door.follow_policy()
 
     async def watch() -> None:
         # With no watcher to be had, edits still take effect: each decision looks at the files.

@@ -72,7 +72,7 @@ async def run_calls(
 
     async def sandbox() -> Sandbox:
         try:
-            return await turn.workspace.sandbox()
+            return await turn.sandbox()
         except LogFailure:
             raise
         except DshdError as error:

@@ -11,6 +11,7 @@ from dshd.agent.cancellation import Cancellation
 from dshd.agent.checkpoints import Checkpoints
 from dshd.agent.derivation import Derivation
 from dshd.agent.feed import Feed
+from dshd.agent.network import Door
 from dshd.agent.repeats import Repeats
 from dshd.agent.seams import Seams
 from dshd.agent.services import Services
@@ -22,6 +23,7 @@ from dshd.log.progress import Progress
 from dshd.log.session import SessionLog
 from dshd.log.summary import Summary
 from dshd.policy.actions import WORKSPACE
+from dshd.sandbox import Sandbox
 from dshd.tools.base import Tool
 from dshd.wire.events.loop import StepEnd, StepStart
 from dshd.wire.messages import Route
@@ -54,6 +56,9 @@ class Turn:
 
         logs = [log, *parent.gate.logs] if parent else [log]
         self.gate: Gate = Gate(logs, terms.rules, services.approvals, terms.patience)
+        self.door: Door = (
+            parent.door if parent else Door(self.gate, terms.env, services.tasks, cancellation)
+        )
         self.budget: Budget = (
             parent.budget if parent else Budget(terms.config.budget, terms.options)
         )
@@ -78,6 +83,12 @@ class Turn:
     def input_waits(self) -> bool:
         """Whether there is something for a next step to read."""
         return bool(self.notes or self.log.view(Inbox).for_next_step())
+
+    async def sandbox(self) -> Sandbox:
+        """The session's sandbox, connected to the door."""
+        sandbox = await self.workspace.sandbox()
+        await self.door.connect(sandbox)
+        return sandbox
 
     @contextmanager
     def open_step(self, *, aside: bool = False) -> Iterator[int]:

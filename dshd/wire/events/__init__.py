@@ -1,7 +1,17 @@
 """Every fact that the log can hold, one module a subject."""
 
 # Importing a module registers its event types for `parse_event`.
-from dshd.wire.events import loop, policy, session, workspace
+from dshd.wire.events import loop, net, policy, session, workspace
 from dshd.wire.events.base import PAYLOADS, Event, Payload, parse_event
 
-__all__ = ["PAYLOADS", "Event", "Payload", "loop", "parse_event", "policy", "session", "workspace"]
+__all__ = [
+    "PAYLOADS",
+    "Event",
+    "Payload",
+    "loop",
+    "net",
+    "parse_event",
+    "policy",
+    "session",
+    "workspace",
+]
