@@ -8,6 +8,7 @@ import anyio
 
 from dshd.agent.prompt import system_prompt
 from dshd.agent.turn import Turn
+from dshd.environment import Environment
 from dshd.log.session import SessionLog
 from dshd.policy import Policy
 from dshd.sandbox import ensure_image
@@ -36,6 +37,7 @@ async def prepare(turn: Turn, *, for_model: bool) -> None:
     image = await ensure_image(engine, terms.image, terms.env, progress)
     turn.workspace.scope = terms.scope
     containers = Containers(engine, image, terms.config.sandbox)
+    turn.environment = Environment(containers, turn.workspace, turn.services.tasks)
     if news := describe_arrival(await turn.workspace.bring_in(turn.number, containers)):
         tell_model(turn.log, news)
     if for_model:

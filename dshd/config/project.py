@@ -1,6 +1,10 @@
 """A project's `.dshd/config.toml`."""
 
+import re
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, PositiveFloat
 
 from dshd.config.paths import Home
 from dshd.config.toml import Table, parse_toml
@@ -8,10 +12,42 @@ from dshd.config.trust import CONFIG_FILE, read_project_file
 from dshd.wire.errors import DshdError
 
 
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+Text = Annotated[str, _matching(r"[^\0]*", "Remove the NUL character")]
+Variable = Annotated[
+    str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "Name a variable with letters, digits and _ only")
+]
+Package = Annotated[
+    str, _matching(r"[A-Za-z0-9][\w.+:=~@-]*", "Give each package's name as a string of its own")
+]
+
+
+class Service(Table):
+    run: Text
+    ready: Text | None = None  # a command that succeeds once the service can be used
+    timeout: PositiveFloat = 60  # seconds to become ready
+
+
 class ProjectConfig(Table):
     """It can never set the model, a key, or anything that runs on the host."""
 
     image: str | None = None
+    packages: tuple[Package, ...] = ()
+    setup: Text | None = None
+    build: Text | None = None
+    test: Text | None = None
+    tests: tuple[str, ...] = ()  # gitignore patterns
+    test_timeout: PositiveFloat = 1800
+    env: dict[Variable, Text] = {}
+    services: dict[str, Service] = {}
     include: tuple[str, ...] = ()
 
 
