@@ -18,6 +18,7 @@ from dshd.agent.services import Services
 from dshd.agent.terms import Terms, dialects_of
 from dshd.approvals.gate import Gate
 from dshd.config.models import Access
+from dshd.environment import Environment
 from dshd.log.inbox import Inbox
 from dshd.log.progress import Progress
 from dshd.log.session import SessionLog
@@ -67,6 +68,8 @@ class Turn:
         self.seams = Seams(terms.plugins, log)
         self.derivation = Derivation(dialects_of(terms.plugins))
         self.repeats = Repeats()
+        if parent:  # any other turn gets its own from `prepare`
+            self.environment: Environment = parent.environment
 
         self.system = ""
         self.tools: list[Tool[Any]] = []

@@ -5,6 +5,7 @@ from pydantic import ByteSize, PositiveFloat, PositiveInt
 from dshd.config.limits import Limits
 from dshd.config.models import Profile
 from dshd.config.paths import Home
+from dshd.config.project import Variable
 from dshd.config.toml import Table, read_toml
 
 
@@ -26,6 +27,7 @@ class UserConfig(Table):
     image: str | None = None
     plugins: tuple[str, ...] = ()
     notify: str | None = None
+    setup_env: tuple[Variable, ...] = ()
     approval_timeout: PositiveFloat = 24 * 3600
     profiles: dict[str, Profile] = {}
     budget: BudgetConfig = BudgetConfig()
