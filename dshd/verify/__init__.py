@@ -1,0 +1,1 @@
+"""Isolated test runs, their reports, and verdicts. Nothing here is imported until tests run."""

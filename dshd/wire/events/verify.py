@@ -1,0 +1,121 @@
+"""Isolated test runs, and what dshd concludes from them."""
+
+from typing import Literal
+
+from dshd.wire.base import Wire
+from dshd.wire.events.base import Payload
+
+Verdict = Literal[
+    "verified",
+    "no-regressions",
+    "tests-changed",
+    "failed",
+    "inconclusive",
+    "exit-ok",
+    "stale",
+    "untested",
+]
+# `restored` is the final tree with the user's tests put back, and without the agent's.
+Role = Literal["working", "final", "restored", "baseline"]
+CaseStatus = Literal["passed", "failed", "skipped"]
+
+
+class Case(Wire):
+    """One test's result. `whole` stands for a file or package that did not load or finish."""
+
+    id: str
+    status: CaseStatus
+    file: str | None = None  # relative to the runner's root, if it holds only tests
+    message: str | None = None
+    whole: bool | None = None
+
+
+class Counts(Wire):
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+
+class SuiteRun(Wire):
+    """One run of the test command. `counts` is None if it gave no per-test report.
+
+    With a `problem`, such as a timeout or a broken set-up, nothing can be concluded from it.
+    """
+
+    exit_code: int | None = None
+    problem: str | None = None
+    counts: Counts | None = None
+    cases: tuple[Case, ...] = ()
+    output: str = ""  # its end
+    seconds: float = 0
+
+    @property
+    def failures(self) -> list[Case]:
+        return [case for case in self.cases if case.status == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the exit code and the report agree that all is well."""
+        by_report = self.counts is None or (self.counts.passed > 0 and not self.counts.failed)
+        return self.exit_code == 0 and by_report and not self.problem
+
+
+class SuiteStarted(Payload):
+    """The test command is about to run on `tree`, in a fresh container."""
+
+    type = "test/started"
+    role: Role
+    tree: str
+    command: str
+    rerun: bool | None = None
+
+
+class SuiteFinished(Payload):
+    """The result for `tree`. If `cached`, it is that of an earlier run.
+
+    `run.cases` has every test in a session of `dshd test`, and elsewhere only the first failures.
+    """
+
+    type = "test/finished"
+    role: Role
+    tree: str
+    command: str
+    cached: bool
+    run: SuiteRun
+
+
+class Names(Wire):
+    """The first names of a list, and its length."""
+
+    first: tuple[str, ...] = ()
+    count: int = 0
+
+
+class Judged(Payload):
+    """The verdict on `tree` against `baseline`. It stands until the next one.
+
+    `broken` tests passed or are new, and now fail. `removed` ones are now skipped or missing.
+    `edited` names the test files and test settings that were put back for the `restored` run.
+    """
+
+    type = "test/verdict"
+    verdict: Verdict
+    why: str
+    baseline: str
+    tree: str
+    counts: Counts | None = None
+    fixed: Names = Names()
+    broken: Names = Names()
+    added: Names = Names()
+    removed: Names = Names()
+    still_failing: Names = Names()
+    flaky: Names = Names()
+    edited: Names = Names()
+
+
+class HandedBack(Payload):
+    """The failures of the latest verdict go to the model, for repair `attempt` of `most`."""
+
+    type = "test/repair"
+    attempt: int
+    most: int
