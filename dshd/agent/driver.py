@@ -11,13 +11,16 @@ from dshd.agent.endings import ABORTED, reason_for
 from dshd.agent.loops import default_loop, find_loop
 from dshd.agent.plugins import Loop
 from dshd.agent.prepare import following_policy, prepare
+from dshd.agent.questions import AskUser
 from dshd.agent.recovery import recover
 from dshd.agent.settle import settle
+from dshd.agent.skills import ReadSkill
 from dshd.agent.subtask import Task
 from dshd.agent.terms import Terms, tools_of
 from dshd.agent.turn import Turn
 from dshd.log.database import LogFailure
 from dshd.log.progress import Progress
+from dshd.tools.todo import SetTodos
 from dshd.wire.events.loop import EndReason, TurnEnd, TurnStart
 from dshd.wire.options import Options
 
@@ -68,7 +71,12 @@ async def _run(session: "Session", job: Job) -> EndReason:
     turn = job.turn = Turn(
         session.services, session.log, session.feed, session.workspace, terms, job.cancellation
     )
-    turn.tools = [*tools_of(terms.plugins), Task(turn, session.run_subtask)]
+    turn.tools = [
+        *tools_of(terms.plugins),
+        SetTodos(),
+        AskUser(turn),
+        Task(turn, session.run_subtask),
+    ]
     loop = job.direct or find_loop(terms.options.loop, terms.plugins)
     session.observe_with(turn.seams)
     with following_policy(turn):
@@ -95,6 +103,7 @@ async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:
         parent,
     )
     turn.tools = tools_of(parent.terms.plugins)
+    turn.tools += [tool for tool in parent.tools if isinstance(tool, ReadSkill)]
     turn.system = parent.system
     session.observe_with(turn.seams)
     return await default_loop(turn)

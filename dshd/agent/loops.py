@@ -18,7 +18,7 @@ from dshd.wire.errors import UsageError
 from dshd.wire.events.loop import EndReason
 from dshd.wire.messages import Call
 
-_READ_ONLY_TOOLS = ("read", "glob", "grep", "ask_user", "finish")
+_READ_ONLY_TOOLS = ("read", "glob", "grep", "skill", "todo", "ask_user", "finish")
 _PLAN_FIRST = (
     "Plan first. For now you can only look. When you know what to do, reply with a short, concrete "
     "plan. The user must approve it before you get the tools to carry it out."

@@ -6,7 +6,7 @@ from datetime import date
 
 import anyio
 
-from dshd.agent.prompt import system_prompt
+from dshd.agent.prompt import brief
 from dshd.agent.turn import Turn
 from dshd.environment import Environment
 from dshd.log.session import SessionLog
@@ -41,7 +41,7 @@ async def prepare(turn: Turn, *, for_model: bool) -> None:
     if news := describe_arrival(await turn.workspace.bring_in(turn.number, containers)):
         tell_model(turn.log, news)
     if for_model:
-        turn.system = await system_prompt(turn.workspace, turn.cwd)
+        await brief(turn)
         if _last_told(turn.log) != date.today():
             turn.notes.append(f"Today's date is {date.today()}.")
 

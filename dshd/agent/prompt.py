@@ -1,9 +1,15 @@
 """The system prompt. It stays the same from step to step, so that providers' caches hit."""
 
-from dshd.log.sendable import sendable_text
-from dshd.workspace import Workspace
+from pathlib import Path
 
-_MOST_INSTRUCTION_BYTES = 64 * 1024
+from dshd.agent.instructions import as_text
+from dshd.agent.skills import ReadSkill, Skill, find_skills
+from dshd.agent.turn import Turn
+from dshd.log.sendable import sendable_text
+from dshd.log.summary import Summary
+from dshd.workspace.browser import Browser
+
+_SKILLS = "# Skills\nWhen one of these fits the task, read it with `skill` before you start."
 
 _SYSTEM = """\
 You carry out a task in a software project, by calling the functions that you are given. The user \
@@ -33,13 +39,30 @@ You can read files, write files and run commands: do so by calling the functions
 """
 
 
-async def system_prompt(workspace: Workspace, cwd: str) -> str:
-    prompt = _SYSTEM.format(cwd=cwd)
-    if content := await workspace.read("AGENTS.md"):
-        text = (
-            content[:_MOST_INSTRUCTION_BYTES].decode("utf-8-sig", "replace").replace("\r\n", "\n")
-        )
-        if len(content) > _MOST_INSTRUCTION_BYTES:
-            text += "\n[Cut here. Read the file for the rest.]"
-        prompt += f"\n# The project's instructions, from AGENTS.md\n{text}"
-    return sendable_text(prompt)
+async def brief(turn: Turn) -> None:
+    """Give the turn its system prompt, and the tool that reads the skills listed there."""
+    subfolder, config = turn.log.view(Summary).start.subfolder, turn.services.home.config
+
+    def look(browser: Browser) -> tuple[list[str], dict[str, Skill]]:
+        sections = [*_of_user(config), *turn.instructions.for_prompt(browser, subfolder)]
+        return sections, find_skills(browser, subfolder, config)
+
+    sections, skills = await turn.workspace.browse(look)
+    if skills:
+        listed = (f"- {skill.name}: {skill.description}" for skill in skills.values())
+        sections.append("\n".join([_SKILLS, *listed]))
+        turn.tools.append(ReadSkill(skills))
+    turn.system = sendable_text("\n\n".join([_SYSTEM.format(cwd=turn.cwd).rstrip(), *sections]))
+
+
+def _of_user(config: Path) -> list[str]:
+    files = (
+        (file for file in sorted(config.iterdir()) if file.name.lower() == "agents.md")
+        if config.is_dir()
+        else ()
+    )
+    return [
+        f"# The user's instructions for every project\n{as_text(f.read_bytes())}"
+        for f in files
+        if f.is_file()
+    ]

@@ -7,7 +7,7 @@ from typing import TypeVar
 from dshd.wire.api import Stats, TurnReport
 from dshd.wire.errors import NotFound
 from dshd.wire.events import Event, Payload, loop
-from dshd.wire.events.policy import ApprovalDecided
+from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
 from dshd.wire.events.workspace import Held, Landed
 from dshd.wire.messages import Usage
 
@@ -51,7 +51,11 @@ def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
     (end,) = each(loop.TurnEnd, events)
     usage, cost = _spent(history[: span.stop], since=events[0].seq)
     held = list(each(Held, events))
-    unanswered = any(d.closing in ("unattended", "timeout") for d in each(ApprovalDecided, events))
+    needed = {ask.id for ask in each(ApprovalAsked, events) if ask.kind != "question"}
+    closings = (
+        decided.closing for decided in each(ApprovalDecided, events) if decided.id in needed
+    )
+    unanswered = any(closing in ("unattended", "timeout") for closing in closings)
     obstructed = unanswered or any(kept.cause in ("policy", "conflict") for kept in held)
     return TurnReport(
         session=session,

@@ -62,7 +62,9 @@ async def take_step(turn: Turn, toolbox: Toolbox) -> EndReason | None:
         raise
     if reply is None or turn.cancellation.requested:
         return ABORTED
-    return _judge(turn, toolbox, reply, results)
+    if (reason := _judge(turn, toolbox, reply, results)) is None:
+        turn.notes += await turn.instructions.met_by(calls, turn.cwd, turn.log)
+    return reason
 
 
 async def run_calls(

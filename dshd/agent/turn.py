@@ -11,6 +11,7 @@ from dshd.agent.cancellation import Cancellation
 from dshd.agent.checkpoints import Checkpoints
 from dshd.agent.derivation import Derivation
 from dshd.agent.feed import Feed
+from dshd.agent.instructions import Instructions
 from dshd.agent.network import Door
 from dshd.agent.repeats import Repeats
 from dshd.agent.seams import Seams
@@ -65,6 +66,7 @@ class Turn:
         )
         self.access: dict[str, Access] = parent.access if parent else {}  # by provider
         self.checkpoints: Checkpoints = parent.checkpoints if parent else Checkpoints(workspace)
+        self.instructions: Instructions = parent.instructions if parent else Instructions(workspace)
         self.seams = Seams(terms.plugins, log)
         self.derivation = Derivation(dialects_of(terms.plugins))
         self.repeats = Repeats()

@@ -16,6 +16,7 @@ from dshd.wire.events.workspace import LISTED, BroughtIn, Changed, HoldCause
 from dshd.workspace import landing
 from dshd.workspace.arrival import arrive, newly_hidden
 from dshd.workspace.branch import commit_to_branch
+from dshd.workspace.browser import Browser, T, browse
 from dshd.workspace.containers import Containers
 from dshd.workspace.copy import Copy
 from dshd.workspace.diffs import diff
@@ -94,6 +95,10 @@ class Workspace:
     async def read(self, path: str) -> bytes | None:
         """A file of the session's latest snapshot."""
         return await in_thread(self._store.read_file, self._state.work, path)
+
+    async def browse(self, look: Callable[[Browser], T]) -> T:
+        """Look, in a thread, at the user's files as they came in, without any held work."""
+        return await in_thread(browse, self._store.git, self._state.base, look)
 
     async def sandbox(self) -> Sandbox:
         """The running sandbox with the session's files. Ask again for each tool call."""
