@@ -40,7 +40,7 @@ class Profile(BaseModel):
     api_key_command: Annotated[str | None, Field(repr=False)] = None
     context_window: PositiveInt = DEFAULT_CONTEXT_WINDOW
     max_output_tokens: PositiveInt | None = None
-    takes_images: bool = False
+    takes_images: bool | None = None
     silence_timeout: PositiveFloat | None = None
     options: dict[str, Any] = {}
     price: Price | None = None
@@ -52,6 +52,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "api_key_env": "DEEPSEEK_API_KEY",
         "model": "deepseek-flash",
         "context_window": 1_000_000,
+        "takes_images": False,
     },
     "openai": {
         "dialect": "responses",

@@ -79,7 +79,7 @@ def _fitted(message: Message, route: Route) -> Message:
         case _ if route.takes_images:
             return message
         case Prompt():
-            return _without_images(message)
+            return message if route.takes_images is None else _without_images(message)
         case Results():
             return Results(tuple(map(_without_images, message.results)))
 

@@ -17,19 +17,13 @@ from dshd.tools.replace import replace
 from dshd.tools.text import decode, encode, split_lines, unified_diff, visible
 from dshd.wire.errors import DshdError
 from dshd.wire.events.loop import Display, ToolOutput
+from dshd.wire.images import LARGEST_IMAGE, image_type
 from dshd.wire.messages import Image
 
 _PAGE_LINES = 2000
 _PAGE_BYTES = 60_000
 _LONGEST_LINE = 2000
-_LARGEST_IMAGE = 3_750_000  # providers take 5 MB of base64
 _LARGEST_EDIT = 16 * MIB
-_IMAGE_TYPES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 class FileArguments(Arguments):
@@ -58,13 +52,13 @@ class Read(Tool[ReadArguments]):
         path = absolute(arguments.path, context.cwd)
         first = max(arguments.offset, 1)
         part, size = await sandbox.read_part(path, _PAGE_BYTES + 1, skip_lines=first - 1)
-        if kind := next((t for t, magic in _IMAGE_TYPES.items() if re.match(magic, part)), None):
+        if kind := image_type(part):
             about = f"{path} is an image ({kind}, {size:,} bytes)"
             if not context.takes_images:
                 raise DshdError(f"{about}, and this model takes no images.")
-            if size > _LARGEST_IMAGE:
-                raise DshdError(f"{about}.", f"Scale it to under {_LARGEST_IMAGE:,} bytes.")
-            data = base64.b64encode(await sandbox.read_file(path, _LARGEST_IMAGE)).decode()
+            if size > LARGEST_IMAGE:
+                raise DshdError(f"{about}.", f"Scale it to under {LARGEST_IMAGE:,} bytes.")
+            data = base64.b64encode(await sandbox.read_file(path, LARGEST_IMAGE)).decode()
             return ToolOutput(content=f"{about}.", images=(Image(media_type=kind, data=data),))
         _require_text(path, part, size)
         if not size and not part:

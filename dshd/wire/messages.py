@@ -23,7 +23,7 @@ class Route(Wire):
     model: str
     context_window: int
     max_output_tokens: int | None = None
-    takes_images: bool = False
+    takes_images: bool | None = None  # if not known, only those that a person attaches are sent
     silence_timeout: float = 300  # seconds
     options: dict[str, Any] = {}  # further top-level fields of the request body
     price: Price | None = None

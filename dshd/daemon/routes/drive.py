@@ -16,6 +16,7 @@ from dshd.log.summary import Summary
 from dshd.wire import api
 from dshd.wire.errors import Conflict, UsageError
 from dshd.wire.events.session import InboxQueued, SessionStart
+from dshd.wire.messages import Route
 from dshd.wire.notices import Notice
 from dshd.wire.options import Options, Settings
 from dshd.wire.sessions import SessionInfo
@@ -40,7 +41,7 @@ async def start(body: api.Input, sessions: AllSessions, cwd: Cwd) -> api.Accepte
     if settings := body.settings:
         options = settings.options or Options()
         terms = await Terms.read(sessions.services.home, Path(start.project), options, settings.env)
-        terms.model()
+        _check_images(body, terms.model().route)
         find_loop(options.loop, terms.plugins)
     session = sessions.create(start)
     return api.Accepted(session=session.log.id, seq=await session.submit(item, settings))
@@ -49,6 +50,10 @@ async def start(body: api.Input, sessions: AllSessions, cwd: Cwd) -> api.Accepte
 @router.post("/sessions/{session}/inbox")
 async def send(body: api.Input, opened: Opened) -> api.Accepted:
     """Queue input. It is on disk before this replies."""
+    if body.images and body.settings:
+        home, options = opened.services.home, opened.options_for(body.settings)
+        terms = await Terms.read(home, opened.root, options, body.settings.env)
+        _check_images(body, terms.model().route)
     return api.Accepted(
         session=opened.log.id, seq=await opened.submit(_queued(body), body.settings)
     )
@@ -112,6 +117,14 @@ async def _start_in(cwd: Path) -> SessionStart:
 async def _announced(session: Session) -> SessionInfo:
     await session.log.sync()
     return session.log.view(Summary).describe(session.log.id)
+
+
+def _check_images(body: api.Input, route: Route) -> None:
+    if body.images and route.takes_images is False:
+        raise UsageError(
+            f"The model {route.model} takes no images.",
+            "Leave the image out, choose another --model, or set takes_images in its profile.",
+        )
 
 
 def _queued(body: api.Input) -> InboxQueued:
