@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dshd.client import Client
+from dshd.client.launch import wait_for_exit
 from dshd.llm.scripted import Reply, ScriptedModel
 from dshd.wire.errors import DshdError
 from dshd.wire.events import Event
@@ -50,6 +51,7 @@ def send_until_killed(client, session, chance, acknowledged):
             acknowledged.append(text)
             killer.join(chance.uniform(0, 0.8))
     killer.join()
+    wait_for_exit(client.home, pid)
 
 
 def faults_of(client, session, acknowledged, outcomes):
