@@ -41,7 +41,7 @@ class Sessions:
         store = self.services.store
         if name == "latest":
             root = str((await locate(cwd)).root)
-            if found := await store.read(lambda database: database.sessions(root, 1)):
+            if found := await store.read(lambda database: database.latest(root)):
                 return found[0]
             raise NotFound(f"There is no session in {root} yet.", "Start one with `dshd run TASK`.")
         found = await store.read(lambda database: database.matching(name.lower(), 5))

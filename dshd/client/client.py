@@ -5,6 +5,7 @@ from typing import Any
 
 from dshd.client.connection import LATEST, NEW, session_path
 from dshd.client.typed import Item, TypedConnection
+from dshd.client.verify import Testing
 from dshd.wire import api
 from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
 from dshd.wire.errors import Conflict
@@ -17,7 +18,7 @@ from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
 
 
-class Client(TypedConnection):
+class Client(Testing, TypedConnection):
     """Acts from the folder `cwd`, with the model and keys that `env` names.
 
     A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.

@@ -122,6 +122,11 @@ class Database:
             return self._select("parent IS NULL", limit=limit)
         return self._select("parent IS NULL AND project = ?", to_json(project), limit=limit)
 
+    def latest(self, project: str) -> list[SessionInfo]:
+        """The newest session that can hold work, if there is one."""
+        where = "parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL"
+        return self._select(where, to_json(project), limit=1)
+
     def matching(self, prefix: str, limit: int) -> list[SessionInfo]:
         return self._select("id >= ?1 AND id < ?1 || '~'", prefix, limit=limit)
 

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from dshd.wire.base import Wire
+from dshd.wire.events import verify
 from dshd.wire.events.loop import EndKind
 from dshd.wire.events.policy import Ruling, Verdict
 from dshd.wire.events.session import Lane
@@ -72,7 +73,8 @@ class TurnReport(Wire):
     turn: int
     reason: EndKind
     message: str | None
-    verdict: str
+    verdict: verify.Verdict
+    tests: verify.Judged | None = None  # the verdict in full, if there was a test run
     landed: tuple[str, ...]
     held: tuple[str, ...]
     steps: int
@@ -128,6 +130,7 @@ class Applied(Wire):
     conflicts: tuple[str, ...] = ()
     kept: tuple[Kept, ...] = ()
     commit: str | None = None
+    tests: verify.Judged | None = None  # the session's verdict, as it stands after a landing
 
 
 class PolicyQuery(Wire):

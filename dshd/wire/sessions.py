@@ -11,6 +11,7 @@ class SessionInfo(Wire):
     project: str
     subfolder: str
     parent: str | None = None
+    tests_only: bool | None = None
     title: str
     created: int
     updated: int

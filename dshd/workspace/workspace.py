@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from dshd.log.session import SessionLog
+from dshd.log.summary import Summary
 from dshd.sandbox import Sandbox
 from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event, Payload
@@ -64,7 +65,7 @@ class Workspace:
     # In
 
     async def bring_in(self, turn: int, containers: Containers) -> BroughtIn:
-        """Merge the host's files with held work, and ready a container in the background."""
+        """Merge the host's files with held work. `warm_up` comes next."""
         async with self._changing:
             self._copy.draw_on(containers)
             try:
@@ -75,8 +76,12 @@ class Workspace:
             else:
                 arrival = await self._arrive(turn)
             self._log.append(arrival)
-            self._copy.warm_up()
             return arrival
+
+    async def warm_up(self) -> None:
+        """Ready a container in the background: a new one, if the image has changed."""
+        async with self._changing:
+            await self._copy.warm_up()
 
     async def _arrive(self, turn: int) -> BroughtIn:
         scope, state = self._scope, self._state
@@ -89,7 +94,8 @@ class Workspace:
 
         async with self._project.exclusively():
             arrival, has_hidden = await in_thread(look)
-        await self._copy.renew(has_hidden=has_hidden)
+        if has_hidden:
+            await self._copy.discard("it held files that may no longer be read")
         return arrival
 
     async def read(self, path: str) -> bytes | None:
@@ -122,9 +128,9 @@ class Workspace:
         async with self._changing:
             await self._copy.stop()
 
-    async def load(self, sandbox: Sandbox, tree: str, *, holding: str | None = None) -> None:
-        """Put a tree in a fresh sandbox, whose image may have been loaded with another."""
-        await Transfer(self._project, self._scope, sandbox).send(tree, tree, holding)
+    def transfer(self, sandbox: Sandbox) -> Transfer:
+        """A way to put this project's trees into a sandbox that is not the session's."""
+        return Transfer(self._project, self._scope, sandbox)
 
     async def fork(self, history: Sequence[Event[Payload]]) -> None:
         """Start from the files at the end of `history`, another session's events.
@@ -248,6 +254,10 @@ class Workspace:
     async def baseline(self, candidate: Candidate) -> str:
         """The session's first tree with the user's own edits, up to this candidate."""
         return await self._baseline(self._state, (candidate.base, candidate.host))
+
+    async def own_tree(self) -> str:
+        """The baseline as of this turn's start: all that is in it, the user wrote or accepted."""
+        return await self._baseline(self._state)
 
     async def _baseline(self, state: State, *later: tuple[str, str]) -> str:
         edits = [*state.host_edits, *later]

@@ -1,7 +1,7 @@
 """Every fact that the log can hold, one module a subject."""
 
 # Importing a module registers its event types for `parse_event`.
-from dshd.wire.events import loop, net, policy, session, workspace
+from dshd.wire.events import loop, net, policy, session, verify, workspace
 from dshd.wire.events.base import PAYLOADS, Event, Payload, parse_event
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "parse_event",
     "policy",
     "session",
+    "verify",
     "workspace",
 ]

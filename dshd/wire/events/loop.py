@@ -6,6 +6,7 @@ from dshd.wire.base import Wire
 from dshd.wire.chunks import Chunk, FinishReason
 from dshd.wire.events.base import Payload
 from dshd.wire.events.session import Origin
+from dshd.wire.events.verify import Verdict
 from dshd.wire.messages import Call, Image, Route, ToolSpec, Usage
 from dshd.wire.options import Options
 
@@ -202,3 +203,4 @@ class TurnEnd(InTurn):
 
     type = "turn/end"
     reason: EndReason
+    verdict: Verdict = "untested"

@@ -16,6 +16,7 @@ class SessionStart(Payload):
     project: str
     subfolder: str = ""
     parent: str | None = None
+    tests_only: bool | None = None  # made by `dshd test`: it has no sandbox, and is never "latest"
 
 
 class SessionForked(Payload):

@@ -11,7 +11,7 @@ from dshd.wire.events.base import Payload
 
 Status = Literal["added", "modified", "deleted"]
 Omission = Literal["ignored", "litter", "secret", "denied", "too-large", "unreadable", "set-aside"]
-HoldCause = Literal["unfinished", "choice", "policy", "conflict"]
+HoldCause = Literal["unfinished", "choice", "policy", "conflict", "verdict"]
 
 LISTED = 200  # a list that only informs stops here, and a count beside it has the total
 
