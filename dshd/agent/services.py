@@ -7,6 +7,7 @@ from anyio.abc import TaskGroup
 
 from dshd.approvals.asks import Approvals
 from dshd.config.paths import Home
+from dshd.environment.spares import Spares
 from dshd.llm import ModelClient
 from dshd.log.store import Store
 from dshd.sandbox import Engine
@@ -21,6 +22,7 @@ class Services:
     projects: Projects
     models: ModelClient
     tasks: TaskGroup  # lives as long as the daemon
+    spares: Spares = field(default_factory=Spares)
     _engines: dict[frozenset[tuple[str, str]], Engine] = field(default_factory=dict)
 
     def engine(self, env: Mapping[str, str]) -> Engine:

@@ -1,6 +1,6 @@
 """The user's own `config.toml`."""
 
-from pydantic import ByteSize, PositiveFloat, PositiveInt
+from pydantic import ByteSize, NonNegativeInt, PositiveFloat, PositiveInt
 
 from dshd.config.limits import Limits
 from dshd.config.models import Profile
@@ -28,6 +28,7 @@ class UserConfig(Table):
     plugins: tuple[str, ...] = ()
     notify: str | None = None
     setup_env: tuple[Variable, ...] = ()
+    spare_sandboxes: NonNegativeInt = 4
     approval_timeout: PositiveFloat = 24 * 3600
     profiles: dict[str, Profile] = {}
     budget: BudgetConfig = BudgetConfig()

@@ -127,6 +127,13 @@ class Database:
         where = "parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL"
         return self._select(where, to_json(project), limit=1)
 
+    def project_events(self, project: str, kind: str) -> list[str]:
+        """The events of one type, from all of a project's sessions."""
+        query = """SELECT events.json FROM sessions JOIN events ON events.session = sessions.id
+                   WHERE project = ? AND type = ?"""
+        with self._explained():
+            return [line for (line,) in self._sql.execute(query, (to_json(project), kind))]
+
     def matching(self, prefix: str, limit: int) -> list[SessionInfo]:
         return self._select("id >= ?1 AND id < ?1 || '~'", prefix, limit=limit)
 

@@ -7,10 +7,13 @@ from pathlib import Path
 
 from dshd.policy.actions import WORKSPACE, Action, Connect, RunLine, WritePath
 from dshd.policy.decision import Decision, Grant
+from dshd.policy.document import VERDICTS
 from dshd.policy.judge import Judge
 from dshd.policy.patterns.hosts import Address, HostPattern, normal_host
 from dshd.policy.patterns.paths import ProjectPath
 from dshd.policy.rulebook import Rulebook
+
+_LOCALHOST = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,18 @@ class Policy:
                 return True
         return False
 
+    @cached_property
+    def hiding_key(self) -> str:
+        """Two policies with the same key hide the same files."""
+        return repr(
+            [
+                (book.prompts, book.default("read"), verdict, rule and (rule.text, rule.exceptions))
+                for book in self._hiding
+                for verdict in VERDICTS
+                for rule in (None, *book.rules["read", verdict].rules)
+            ]
+        )
+
     def names_host(self, host: str, port: int, grants: Iterable[Grant] = ()) -> bool:
         """Whether the connection is allowed, and by a trusted rule that names this exact host.
 
@@ -68,10 +83,15 @@ class Policy:
 
     @cached_property
     def local_ports(self) -> tuple[int, ...]:
-        """The ports of the `localhost:PORT` rules that are allowed."""
+        """The ports of the `localhost:PORT` rules that are allowed, however they spell it."""
         patterns = [rule.pattern for rule in self.rulebooks[0].rules["net", "allow"].rules]
-        ports = {p.port for p in patterns if isinstance(p, HostPattern) and p.host == "localhost"}
-        return tuple(sorted(port for port in ports if port and self.names_host("localhost", port)))
+        local = [p for p in patterns if isinstance(p, HostPattern) and p.host in _LOCALHOST]
+        return tuple(sorted({p.port for p in local if p.port and self.names_host(p.host, p.port)}))
+
+    @property
+    def prompts(self) -> bool:
+        """Whether an ask goes to a person. If not, it is a denial."""
+        return all(book.prompts for book in self.rulebooks)
 
     @cached_property
     def _hiding(self) -> list[Rulebook]:

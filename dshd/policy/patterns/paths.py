@@ -72,6 +72,9 @@ class PathPattern:
         self._names = names
         self._folded = [_fold(name) for name in names]
 
+    def __repr__(self) -> str:
+        return f"PathPattern({'/'.join(self._names)!r})"
+
     def keys(self, wide: bool) -> Sequence[str]:
         names = self._folded + [_extension(name) for name in self._folded if "." in name]
         literal = [name for name in self._folded if not _WILD.search(name)]
