@@ -80,6 +80,8 @@ class Workspace:
 
     async def warm_up(self) -> None:
         """Ready a container in the background: a new one, if the image has changed."""
+        if self._log.view(Summary).start.tests_only:
+            return
         async with self._changing:
             await self._copy.warm_up()
 
