@@ -64,9 +64,11 @@ class Session:
         seq = self.log.append(item).seq
         try:
             await self.log.sync()
-        except LogFailure:
-            if seq in self.log.view(Inbox).for_next_turn():  # its sender is told that it failed
-                self.log.append(InboxDropped(why="It could not be saved in time."), [seq])
+        except LogFailure as error:
+            if seq not in self.log.view(Inbox).for_next_turn():
+                taken = "A running turn had already taken the input, so it may yet be delivered."
+                raise LogFailure(f"{error.cause} {taken}", error.cure) from error
+            self.log.append(InboxDropped(why="It could not be saved in time."), [seq])
             raise
         if item.lane != "inject":
             self.wake(settings)

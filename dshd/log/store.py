@@ -33,6 +33,7 @@ class Store:
         self._write_thread = anyio.CapacityLimiter(1)
         self._read_thread = anyio.CapacityLimiter(1)
         self._rows: list[Row] = []
+        self._added = 0  # rows, ever
         self._sessions: dict[str, SessionInfo] = {}
         self._dirty = anyio.Event()
 
@@ -44,6 +45,7 @@ class Store:
 
     def add(self, session: str, event: Event[Payload]) -> None:
         self._rows.append((session, event.seq, event.type, event.to_json()))
+        self._added += 1
         self._dirty.set()
 
     def index(self, info: SessionInfo) -> None:
@@ -51,9 +53,10 @@ class Store:
 
     async def sync(self) -> None:
         """Commit all that is pending. What fails stays pending, so `seq` never has a gap."""
+        goal = self._added
         with anyio.CancelScope(shield=True):
             async with self._writing:
-                if self._rows:
+                if self._added - len(self._rows) < goal:  # else another's commit took it along
                     await self._commit_pending()
 
     async def _commit_pending(self) -> None:

@@ -1,7 +1,9 @@
 import json
 import sqlite3
+import time
 from contextlib import closing
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -51,3 +53,22 @@ def test_any_arguments_become_a_json_object_of_valid_text(text, frame):
     (value,) = json.loads(sent.arguments).values() or [""]
     assert b"\0" not in str(value).encode()
     assert sendable_call(sent) == sent
+
+
+async def test_a_sync_does_not_fail_for_events_that_came_after_it(tmp_path, monkeypatch):
+    def commit_once(rows, sessions):
+        if rows[0][1] > 0:
+            raise LogFailure("The disk is full.")
+        time.sleep(0.05)
+
+    with closing(Store(tmp_path / "log.db")) as store:
+        monkeypatch.setattr(store._writer, "commit", commit_once)
+        log = SessionLog(store, "s")
+        log.append(SessionStart(project="/p"))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(log.sync)
+            tasks.start_soon(log.sync)
+            await anyio.wait_all_tasks_blocked()
+            log.append(InboxQueued(lane="steer", text="later"))
+        with pytest.raises(LogFailure):
+            await log.sync()
