@@ -48,5 +48,5 @@ class TypedConnection(Connection):
                 yield Notice.model_validate(json.loads(data))
             elif name == "report":
                 yield api.TurnReport.model_validate(json.loads(data))
-            else:
+            elif name in ("stdout", "stderr"):
                 yield Output(name, base64.b64decode(data))

@@ -45,6 +45,19 @@ def problem_reply(error: DshdError) -> Response:
     return json_reply(Problem(cause=error.cause, cure=error.cure), status)
 
 
+def schema_named(name: str) -> dict[str, Any]:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def content(media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
+    """For the OpenAPI document, where a route's return type does not tell its body."""
+    return {"content": {media_type: {"schema": schema}}}
+
+
+_PROBLEM = content("application/json", schema_named("Problem"))
+_FRAMES = content("text/event-stream", {"type": "array", "items": schema_named("Frame")})
+
+
 class _Route(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **details: Any) -> None:
         @wraps(endpoint)
@@ -52,6 +65,14 @@ class _Route(APIRoute):
             value = await endpoint(**arguments)
             return value if isinstance(value, Response) else json_reply(value)
 
+        documented = {"default": {"description": "A failure.", **_PROBLEM}}
+        returns = endpoint.__annotations__.get("return")
+        if returns in (Response, EventStream):
+            details["response_class"] = Response  # or the document would promise JSON
+        if returns is EventStream:
+            documented["200"] = {"description": "Server-sent events.", **_FRAMES}
+        details["responses"] = documented | details["responses"]
+        details["operation_id"] = f"{endpoint.__module__.rpartition('.')[2]}_{endpoint.__name__}"
         super().__init__(path, replying, **details)
 
 
@@ -90,10 +111,8 @@ class EventStream(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(
-        self, produce: Callable[[Frames], Awaitable[None]], status_code: int = 200
-    ) -> None:
-        super().__init__(status_code=status_code, headers={"cache-control": "no-store"})
+    def __init__(self, produce: Callable[[Frames], Awaitable[None]]) -> None:
+        super().__init__(headers={"cache-control": "no-store"})
         del self.headers["content-length"]
         self._produce = produce
 

@@ -7,12 +7,26 @@ from fastapi import Header, Query, Response
 
 from dshd.agent import audit, report
 from dshd.agent.terms import configured_plugins
-from dshd.daemon.http import AllSessions, Cwd, EventStream, Found, Frames, Opened, new_router
+from dshd.daemon.http import (
+    AllSessions,
+    Cwd,
+    EventStream,
+    Found,
+    Frames,
+    Opened,
+    content,
+    new_router,
+    schema_named,
+)
+from dshd.log.tail import last_steps
 from dshd.wire import api
 from dshd.wire.sessions import SessionInfo
 from dshd.workspace import locate
 
 router = new_router()
+
+_ANY_JSON = content("application/json", {})
+_EVENTS = content("application/json", {"type": "array", "items": schema_named("Event")})
 
 
 @router.get("/project")
@@ -68,6 +82,20 @@ async def events(
     return EventStream(produce)
 
 
+@router.get("/sessions/{session}/tail", responses={200: _EVENTS})
+async def tail(
+    info: Found,
+    sessions: AllSessions,
+    steps: Annotated[int, Query(ge=1, le=1000)] = 30,
+    before: Annotated[int, Query(ge=0, le=2**62)] = 2**62,
+) -> Response:
+    """The events of the last whole steps before seq `before`, without finished replies' chunks."""
+    lines = await sessions.services.store.read(
+        lambda database: last_steps(database, info.id, before, steps)
+    )
+    return Response(f"[{','.join(lines)}]", media_type="application/json")
+
+
 @router.get("/sessions/{session}/report")
 async def turn_report(opened: Opened, turn: int | None = None) -> api.TurnReport:
     """What came of a turn; by default, of the last that ended."""
@@ -87,7 +115,7 @@ async def check(info: Found, sessions: AllSessions) -> api.Audit:
     return await audit.audit(services.store, info.id, await configured_plugins(services.home))
 
 
-@router.get("/sessions/{session}/requests/{number}")
+@router.get("/sessions/{session}/requests/{number}", responses={200: _ANY_JSON})
 async def request_body(opened: Opened, number: int) -> Response:
     """The exact body of the session's `number`-th attempt."""
     plugins = await configured_plugins(opened.services.home)
