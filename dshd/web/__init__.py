@@ -1,0 +1,1 @@
+"""The web page: its files, the gateway that serves it, and the same timeline as one file."""

@@ -1,0 +1,76 @@
+"""A session's timeline as one file that needs nothing else, drawn by the page's own code."""
+
+import base64
+import hashlib
+import html
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dshd.client.connection import Connection, session_path
+from dshd.wire.events import loop, session
+
+_STATIC = Path(__file__).with_name("static")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
+# These are never drawn, and the first two would tell a reader where the project and model are.
+_LEFT_OUT = {
+    kind.type
+    for kind in (session.SessionStart, loop.RequestHeader, loop.RequestStart, loop.AssistantChunk)
+}
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>dshd session {name}</title>
+<style>{style}</style>
+<script type="application/json" id="log">{log}</script>
+<script type="module">{script}</script>
+<body class="shared"><noscript>This file needs JavaScript to draw its timeline.</noscript>
+"""
+
+
+def export_html(connection: Connection, name: str) -> bytes:
+    info = connection.call("GET", session_path(name))
+    about = {"id": info["id"], "title": info["title"], "project": Path(info["project"]).name}
+    log = {"session": about, "events": list(_drawn_events(connection, info["id"]))}
+    style = "".join(map(_read, ("base.css", "timeline.css")))
+    script = "".join(_with_imports("shared.js", set()))
+    page = _PAGE.format(
+        policy=(
+            f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+            "img-src data:; base-uri 'none'; form-action 'none'"
+        ),
+        name=html.escape(info["id"]),
+        style=style,
+        script=script,
+        log=json.dumps(log, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    return page.encode()
+
+
+def _drawn_events(connection: Connection, name: str) -> Iterator[dict[str, Any]]:
+    for frame, line in connection.stream("GET", session_path(name, "/events")):
+        if not frame and (event := json.loads(line))["type"] not in _LEFT_OUT:
+            event["data"].pop("echo", None)
+            yield event
+
+
+def _with_imports(module: str, seen: set[str]) -> Iterator[str]:
+    """A module's text after that of all it imports. They share a scope, so no name may repeat."""
+    if module not in seen:
+        seen.add(module)
+        text = _read(module)
+        for imported in _IMPORT.findall(text):
+            yield from _with_imports(imported, seen)
+        yield _IMPORT.sub("", text)
+
+
+def _read(name: str) -> str:
+    return (_STATIC / name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

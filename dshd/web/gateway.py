@@ -1,0 +1,154 @@
+"""Serves the page on loopback, and passes its requests on to the daemon's socket.
+
+It runs in `dshd ui`, not in the daemon, so the port closes with that process however it ends.
+"""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import anyio
+import httpx
+import uvicorn
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from dshd.client.connection import Connection
+from dshd.config.socket import socket_path
+from dshd.web.guard import Guard, Refused
+from dshd.web.routes import find_route
+from dshd.wire.errors import DshdError
+
+_STATIC = Path(__file__).with_name("static")
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_API = "/api"
+_LARGEST_BODY = 32 << 20  # above the longest input that the daemon takes
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # a signal ends the process at once
+
+
+class Gateway:
+    def __init__(self, connection: Connection, port: int) -> None:
+        self._listener = _listen(port)
+        self.guard = Guard(self._listener.getsockname()[1])
+        self._env = connection.env
+        self._files = {f"/{file.name}": file for file in _STATIC.iterdir()}
+        self._files["/"] = self._files.pop("/index.html")
+        self._daemon = httpx.AsyncHTTPTransport(
+            uds=str(socket_path(connection.home)),
+            verify=False,  # there is no TLS here, and loading certificates takes time
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        )
+
+    def serve(self) -> None:
+        config = uvicorn.Config(
+            self,
+            ws="none",
+            lifespan="off",
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            headers=list(_HEADERS.items()),
+        )
+        _Server(config).run([self._listener])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, path = Request(scope, receive), scope["path"]
+        response: Response
+        try:
+            self.guard.check_source(request.headers)
+            if request.method == "GET" and (file := self._files.get(path)):
+                response = Response(file.read_bytes(), media_type=_MEDIA_TYPES.get(file.suffix))
+            elif (request.method, path) == ("POST", f"{_API}/token"):
+                response = JSONResponse(self.guard.admit(request.headers))
+            else:
+                self.guard.check_token(request.headers)
+                await self._pass_on(request, path.removeprefix(_API), send)
+                return
+        except Refused as refusal:
+            response = JSONResponse({"cause": refusal.cause, "cure": refusal.cure}, refusal.status)
+        except ClientDisconnect:
+            return
+        await response(scope, receive, send)
+
+    async def _pass_on(self, request: Request, path: str, send: Send) -> None:
+        async def stop_on_disconnect() -> None:
+            await request.receive()
+            tasks.cancel_scope.cancel()
+
+        route = find_route(request.method, path)
+        reply = await self._ask_daemon(
+            httpx.Request(
+                route.method,
+                f"http://dshd{path}",
+                params=dict(request.query_params),
+                headers={"content-type": "application/json"},
+                content=route.body_for_daemon(await _body_of(request), self._env),
+            )
+        )
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(stop_on_disconnect)
+                await _relay(reply, send)
+                tasks.cancel_scope.cancel()
+        finally:
+            await reply.aclose()
+
+    async def _ask_daemon(self, request: httpx.Request) -> httpx.Response:
+        """It is never started from here, or an open tab would undo `dshd daemon stop`."""
+        try:
+            return await self._daemon.handle_async_request(request)
+        except httpx.TransportError as error:
+            raise Refused(
+                503, "The daemon is not running.", "Start it with `dshd daemon start`."
+            ) from error
+
+
+async def _relay(reply: httpx.Response, send: Send) -> None:
+    headers = [(b"content-type", reply.headers["content-type"].encode())]
+    await send({"type": "http.response.start", "status": reply.status_code, "headers": headers})
+    try:
+        async for data in reply.aiter_raw():
+            await send({"type": "http.response.body", "body": data, "more_body": True})
+    except httpx.TransportError:
+        return  # the daemon died: leave the reply unfinished, so that the page sees it too
+    await send({"type": "http.response.body"})
+
+
+async def _body_of(request: Request) -> bytes:
+    body = bytearray()
+    async for data in request.stream():
+        body += data
+        if len(body) > _LARGEST_BODY:
+            raise Refused(413, "The text is too long.", "Put it in a file, and name that file.")
+    return bytes(body)
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise DshdError(
+            f"Port {port} cannot be used: {os.strerror(error.errno or 0)}.",
+            "Choose another, or leave out --port.",
+        ) from error
