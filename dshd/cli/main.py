@@ -21,6 +21,7 @@ _SECTIONS = {
         **dict.fromkeys(("diff", "apply", "undo"), "changes"),
     },
     "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
+    "Other ways in": {"ui": "ui"},
     "Set-up": {"policy": "policy", "trust": "policy", "daemon": "daemon"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -107,6 +107,12 @@ class Database:
                 if size <= 0:
                     break
         return found
+
+    def backwards(self, session: str, before: int) -> Generator[tuple[str, str], None, None]:
+        """The type and JSON of each event before seq `before`, newest first."""
+        query = "SELECT type, json FROM events WHERE session = ? AND seq < ? ORDER BY seq DESC"
+        with self._explained():
+            yield from self._sql.execute(query, (session, before))
 
     def history(self, session: str) -> tuple[list[str], int]:
         """Every event but the chunks, and the number of events in all."""

@@ -7,7 +7,7 @@ from fastapi import Depends, Response
 
 from dshd.agent import held as work
 from dshd.agent.session import Session
-from dshd.daemon.http import Cwd, Opened, new_router
+from dshd.daemon.http import Cwd, Opened, content, new_router
 from dshd.wire import api
 
 router = new_router()
@@ -21,7 +21,7 @@ async def _saved(opened: Opened) -> Session:
 Saved = Annotated[Session, Depends(_saved)]
 
 
-@router.get("/sessions/{session}/patch")
+@router.get("/sessions/{session}/patch", responses={200: content("text/plain", {"type": "string"})})
 async def patch(opened: Saved, turn: int | None = None, held: bool = False) -> Response:
     """All that the session changed, or one turn did, or what is held, for `git apply`."""
     return Response((await work.diff(opened, turn, held=held)).patch, media_type="text/plain")
