@@ -9,6 +9,7 @@ import click
 
 from dshd.cli import options
 from dshd.cli.prompt import show_ask
+from dshd.cli.share import print_html
 from dshd.cli.text import count, one_line, say, say_table
 from dshd.cli.timeline import Timeline
 from dshd.client import Client
@@ -51,16 +52,21 @@ def ls(everywhere: bool, limit: int, as_json: bool) -> None:
 @click.command()
 @options.session_argument
 @options.json_flag
+@click.option("--html", is_flag=True, help="Print the timeline as one web page, to share.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the session is idle.")
 @click.option(
     "--request", type=click.IntRange(min=1), metavar="N", help="The N-th request as sent."
 )
 @click.option("--stats", is_flag=True, help="Count turns, steps, attempts, tokens and outcomes.")
-def log(session: str, as_json: bool, follow: bool, request: int | None, stats: bool) -> None:
+def log(
+    session: str, html: bool, as_json: bool, follow: bool, request: int | None, stats: bool
+) -> None:
     """Show all that happened in a session."""
     client = Client()
     until: Until = "idle" if follow else "now"
-    if request:
+    if html:
+        print_html(client, session)
+    elif request:
         body = client.request_body(request, session)
         say(body.decode()) if sys.stdout.isatty() else click.echo(body, nl=False)
     elif stats:
