@@ -5,9 +5,11 @@ import json
 import anyio
 import pytest
 
+from dshd.agent.compaction import _old_count
 from dshd.agent.loops import compact_all
 from dshd.llm.scripted import Reply
 from dshd.log.transcript import DROPPED_OUTPUT
+from dshd.wire import messages
 from dshd.wire.events import loop
 from dshd.wire.events.workspace import Snapshot
 from dshd.wire.messages import Usage
@@ -189,3 +191,17 @@ async def test_the_model_is_told_the_date_once_and_what_changed_on_the_host(harn
     date, change = notes(harness)
     assert date.startswith("Today's date is 2")
     assert "mine.txt" in change
+
+
+async def test_time_spent_waiting_to_retry_counts_against_the_budget(harness):
+    harness.model.script = lambda *_: Reply(status=429, headers={"retry-after": "0.3"})
+    assert (await harness.run(max_seconds=1)).reason == "budget"
+
+
+@pytest.mark.parametrize("room", range(0, 400, 25))
+def test_compaction_never_starts_its_recent_part_with_results(room):
+    exchange = [messages.Reply("r" * 300), messages.Results((messages.Result("c", "o" * 100),))]
+    history = [messages.Prompt("task"), *exchange * 3]
+    assert not any(
+        isinstance(m, messages.Results) for m in history[_old_count(history, room) :][:1]
+    )

@@ -7,6 +7,7 @@ from dshd.agent.scheduler import POOL_SIZE
 from dshd.llm.scripted import Reply
 from dshd.tools.pipeline import Pipeline
 from dshd.wire.events.loop import ToolCall, ToolResult, TurnEnd
+from dshd.wire.events.policy import PolicyDecision
 from tests.support.harness import alone, bash, shared, texts
 
 
@@ -225,3 +226,19 @@ async def test_a_call_whose_result_is_lost_closes_as_unknown(harness, gates, mon
     await harness.run("again")
     assert [outcome for outcome, _ in outcomes(harness)] == ["unknown"]
     assert gates.started == ["a"]
+
+
+async def test_a_cancel_while_a_cleared_call_is_being_saved_keeps_it_from_running(harness, gates):
+    store = harness.sessions.services.store
+    committed = store.on_commit
+
+    def cancel_once_it_is_cleared(session):
+        committed(session)
+        if harness.logged(ToolCall):
+            harness.session.cancel()
+
+    store.on_commit = cancel_once_it_is_cleared
+    harness.model.script = [Reply(calls=[alone("a"), alone("b")])]
+    await harness.run()
+    assert [outcome for outcome, _ in outcomes(harness)] == ["cancelled-before-dispatch"] * 2
+    assert (gates.started, len(harness.logged(PolicyDecision))) == ([], 1)

@@ -177,3 +177,14 @@ def test_a_change_to_the_policy_in_force_lands_only_by_name(dshd, line, path):
 def test_a_symlink_out_of_the_project_needs_approval_whatever_the_policy(dshd):
     dshd("exec", "ln -s /etc/passwd out; ln -s plain inside", code=4)
     assert os.listdir(dshd.project) == ["inside"]
+
+
+def test_a_denial_added_while_its_ask_is_open_outranks_the_yes(dshd, model):
+    dshd.write(ASK_TOUCH)
+    model.script = [Reply(calls=[bash("touch made")])]
+    dshd.detach("go")
+    ask = next_ask(dshd)
+    dshd.write({".dshd/policy.toml": '[deny]\nrun = ["touch"]\n'})
+    dshd("approve", ask.id)
+    dshd("attach")
+    assert outcomes(dshd) == ["denied"]
