@@ -40,6 +40,7 @@ async def prepare(turn: Turn, *, for_model: bool) -> None:
     turn.environment = Environment(containers, turn.workspace, turn.services.tasks)
     if news := describe_arrival(await turn.workspace.bring_in(turn.number, containers)):
         tell_model(turn.log, news)
+    await turn.workspace.warm_up()
     if for_model:
         await brief(turn)
         if _last_told(turn.log) != date.today():

@@ -27,9 +27,9 @@ class Environment:
         It has the dependencies that the tree's manifests name, the project's `env` and `services`,
         and the network door.
         """
-        sandbox = await self._containers.create(self._tasks, "")
+        sandbox = (await self._containers.create(self._tasks, "")).sandbox
         try:
-            await self._workspace.load(sandbox, tree)
+            await self._workspace.transfer(sandbox).fill(tree, tree, None)
             yield sandbox
         finally:
             self._tasks.start_soon(sandbox.remove)

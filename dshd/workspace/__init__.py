@@ -1,6 +1,6 @@
 """Snapshots, transfer, landing and undo."""
 
-from dshd.workspace.containers import Containers
+from dshd.workspace.containers import Containers, Fresh
 from dshd.workspace.notices import describe_arrival
 from dshd.workspace.projects import Projects, locate
 from dshd.workspace.values import (
@@ -22,6 +22,7 @@ __all__ = [
     "Containers",
     "Diff",
     "FileStat",
+    "Fresh",
     "Landing",
     "Location",
     "Pending",

@@ -44,6 +44,7 @@ class Copy:
         self._scope = scope
         self._containers: Containers | None = None
         self._sandbox: Sandbox | None = None
+        self._equipped: Sandbox | None = None
         self._lent: Sandbox | None = None
         self._attempt: _Attempt | None = None
 
@@ -55,10 +56,11 @@ class Copy:
     def draw_on(self, containers: Containers) -> None:
         self._containers = containers
 
-    def warm_up(self) -> None:
-        if self._attempt is None and self._ready() is None:
-            self._attempt = _Attempt()
-            self._tasks.start_soon(self._make_attempt, self._attempt)
+    async def warm_up(self) -> None:
+        loaded = self._state.container
+        if loaded and loaded.image != self._source.image and not self._state.opened:
+            await self.discard("the image changed")
+        self._begin()
 
     async def lend(self) -> Sandbox:
         sandbox = await self._wait()
@@ -81,14 +83,10 @@ class Copy:
         if self._sandbox:
             await self._sandbox.close()
 
-    async def renew(self, *, has_hidden: bool) -> None:
-        """Remove the container if it no longer suits. The next starts from the last snapshot."""
-        if has_hidden:
-            await self.stop()
-            await self._drop("it held files that may no longer be read")
-        elif (loaded := self._state.container) and loaded.image != self._source.image:
-            await self.stop()
-            await self._drop("the image changed")
+    async def discard(self, why: str) -> None:
+        """Remove the container. The next starts from the last snapshot."""
+        await self.stop()
+        await self._drop(why)
 
     @property
     def _state(self) -> State:
@@ -102,9 +100,11 @@ class Copy:
     async def _snapshot(self, final: bool) -> None:
         if not self._state.opened or self._containers is None:
             return
-        sandbox = await self._wait()
-        state = self._state
-        if not state.opened:  # the container was gone, and this one has nothing new
+        await self._idle()
+        if not (self._sandbox and self._sandbox.alive) and (loaded := self._state.container):
+            await self._resume(loaded)
+        sandbox, state = self._sandbox, self._state
+        if not (sandbox and state.opened):  # the container was gone
             return
         tree, left_out = await self._transfer(sandbox).fetch(state.work, state.base)
         if final or tree != state.work:
@@ -120,12 +120,19 @@ class Copy:
         sandbox, state = self._sandbox, self._state
         if self._attempt or not (sandbox and sandbox.alive and (loaded := state.container)):
             return None
+        if sandbox is not self._equipped:
+            return None
         current = state.opened or (loaded.tree, loaded.base) == (state.work, state.base)
         return sandbox if current else None
 
+    def _begin(self) -> None:
+        if self._attempt is None and self._ready() is None:
+            self._attempt = _Attempt()
+            self._tasks.start_soon(self._make_attempt, self._attempt)
+
     async def _wait(self) -> Sandbox:
         while (sandbox := self._ready()) is None:
-            self.warm_up()
+            self._begin()
             if (attempt := await self._idle()) and attempt.error:
                 raise attempt.error
         return sandbox
@@ -142,6 +149,10 @@ class Copy:
                 await self._resume(loaded)
             if self._state.container is None:
                 await self._create()
+            if (sandbox := self._sandbox) and sandbox is not self._equipped:
+                if trouble := await self._source.equip(sandbox):
+                    self._tell(trouble)
+                self._equipped = sandbox
             attempt.error = None
         except Exception as error:  # for whoever needs the sandbox; the task group is not ours
             attempt.error = error
@@ -154,7 +165,9 @@ class Copy:
             if not (self._sandbox and self._sandbox.alive):
                 self._sandbox = await self._source.restart(self._tasks, loaded.container)
             if not self._state.opened:
-                await self._load(self._sandbox, loaded.image, loaded.tree)
+                tree, base = self._state.work, self._state.base
+                await self._transfer(self._sandbox).send(tree, base, loaded.tree)
+                self._log.append(loaded.model_copy(update={"tree": tree, "base": base}))
         except ContainerGone:
             await self._drop("its container had been removed")
         except TransferFailed:
@@ -162,17 +175,15 @@ class Copy:
 
     async def _create(self) -> None:
         containers = self._source
-        self._sandbox = sandbox = await containers.create(self._tasks, self._log.id)
-        try:
-            await self._load(sandbox, containers.image, None)
-        except BaseException:
-            await sandbox.remove()
-            raise
-
-    async def _load(self, sandbox: Sandbox, image: str, holding: str | None) -> None:
+        fresh = await containers.create(self._tasks, self._log.id)
+        self._sandbox = sandbox = fresh.sandbox
         tree, base = self._state.work, self._state.base
-        await self._transfer(sandbox).send(tree, base, holding)
-        self._log.append(Loaded(container=sandbox.id, image=image, tree=tree, base=base))
+        try:
+            await self._transfer(sandbox).fill(tree, base, fresh.stock)
+        except BaseException:
+            await fresh.discard()
+            raise
+        self._log.append(Loaded(container=sandbox.id, image=containers.image, tree=tree, base=base))
 
     async def _drop(self, why: str) -> None:
         if loaded := self._state.container:

@@ -1,5 +1,6 @@
 """The user's recent commits, for the repository in the sandbox."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import IO
@@ -11,6 +12,14 @@ from dshd.workspace.values import Scope
 
 _DEPTHS = (50, 1)  # the first that fits is sent
 _MOST_BYTES = 50 * 10**6  # as git has them packed, beyond the files themselves
+
+
+def head_of(root: Path) -> str:
+    """The commit and the branch that the repository is on, in a form only for comparing."""
+    if not is_repository(root):
+        return ""
+    said = Git.repository(str(root)).call("rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    return hashlib.sha256(said.stdout).hexdigest()[:16]
 
 
 def pack_history(

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, Literal
@@ -17,7 +17,7 @@ from dshd.sandbox import Process, Refused, Sandbox, SandboxLost
 from dshd.wire.base import Wire
 from dshd.wire.events.workspace import LeftOut
 from dshd.workspace.errors import TransferFailed, in_thread
-from dshd.workspace.history import pack_history
+from dshd.workspace.history import head_of, pack_history
 from dshd.workspace.omissions import summarise
 from dshd.workspace.packs import admit, pack, refusal
 from dshd.workspace.projects import Project
@@ -53,6 +53,15 @@ class _Answer(Wire):
     excess: str | None = Field(default=None, max_length=100)
 
 
+@dataclass(frozen=True)
+class Stock:
+    """What was put into a container before it had a use, perhaps by way of its image."""
+
+    tree: str
+    head: str  # where the user's repository stood, whose history it has
+    indexed: bool = True  # git there knows the files' inodes, which no image can
+
+
 @cache
 def _program() -> bytes:
     folder = Path(__file__).with_name("portable")
@@ -76,6 +85,26 @@ class Transfer:
                 raise
             await self._send(tree, base, holding, anew=True)
 
+    async def fill(
+        self, tree: str, base: str, stock: Stock | None, *, for_session: bool = True
+    ) -> Stock:
+        """A container's first load. Only a session needs the latest history, and snapshots."""
+        if stock and not for_session:
+            filled = Stock(tree, stock.head, stock.indexed)
+        else:
+            filled = Stock(tree, await in_thread(head_of, self._project.host.root))
+        if stock is None:
+            await self.send(tree, base, None)
+        elif (stock, base) != (filled, tree):
+            renew = {"history": stock.head != filled.head, "index": stock.indexed != filled.indexed}
+            await self._send(tree, base, stock.tree, anew=False, renew=renew)
+        return filled
+
+    async def settle(self, tree: str) -> None:
+        """Undo what was done to the files of `tree`, and keep any others out of all snapshots."""
+        with self._scratch() as reply:
+            await self._exchange({"op": "settle", "tree": tree}, [], reply)
+
     async def fetch(self, holding: str, base: str) -> tuple[str, tuple[LeftOut, ...]]:
         """Store the sandbox's files, and return their tree with what had to be left out."""
         try:
@@ -84,16 +113,23 @@ class Transfer:
             await self._send(holding, None, holding, anew=True)
             return await self._fetch(holding, base)
 
-    async def _send(self, tree: str, base: str | None, holding: str | None, anew: bool) -> None:
+    async def _send(
+        self,
+        tree: str,
+        base: str | None,
+        holding: str | None,
+        anew: bool,
+        renew: dict[str, bool] | None = None,  # for a container with a stock: what is out of date
+    ) -> None:
         def prepare() -> dict[str, object]:
             wanted = filter(None, (tree, base, holding))
             pack(self._store, wanted, None if anew else holding, files)
             history = None
-            if base and not holding:
+            if base and (not holding or (renew and renew["history"])):
                 root = self._project.host.root
                 history = pack_history(self._store, root, base, self._scope, commits)
             history = history and history | {"size": _size(commits)}
-            return {"size": _size(files), "history": history}
+            return {"size": _size(files), "history": history, "renew": renew}
 
         request = {"op": "load", "tree": tree, "base": base, "holding": holding, "anew": anew}
         with self._scratch() as files, self._scratch() as commits, self._scratch() as reply:

@@ -14,7 +14,7 @@ import anyio
 from dshd.log.session import SessionLog
 from dshd.log.store import Store
 from dshd.sandbox import ContainerGone
-from dshd.workspace import Projects, Scope, Workspace
+from dshd.workspace import Fresh, Projects, Scope, Workspace
 from dshd.workspace.transfer import GUEST_STORE
 from tests.support import trees
 
@@ -65,7 +65,10 @@ class Folders:
     async def create(self, tasks, session):
         sandbox = FolderSandbox(self._parent / f"sandbox-{next(self._numbers)}")
         sandbox.files.mkdir(parents=True)
-        return sandbox
+        return Fresh(sandbox)
+
+    async def equip(self, sandbox):
+        return None
 
     async def restart(self, tasks, container):
         if not (self._parent / container).exists():
@@ -85,7 +88,9 @@ class Session:
 
     async def begin(self):
         turn = 1 + len(self.events("in"))
-        return await self.workspace.bring_in(turn, self._rig.containers)
+        arrival = await self.workspace.bring_in(turn, self._rig.containers)
+        await self.workspace.warm_up()
+        return arrival
 
     async def folder(self):
         return (await self.workspace.sandbox()).files

@@ -108,8 +108,9 @@ async def test_a_merged_tree_is_loaded_into_a_fresh_sandbox(session, root, start
     candidate = await session.workspace.merge(await session.held())
     fresh = await start_sandbox()
 
-    await session.workspace.load(fresh, candidate.base)
-    await session.workspace.load(fresh, candidate.merged, holding=candidate.base)
+    transfer = session.workspace.transfer(fresh)
+    stock = await transfer.fill(candidate.base, candidate.base, None)
+    await transfer.fill(candidate.merged, candidate.merged, stock)
 
     seen = await bash(fresh, "ls; cat new.txt src/b.txt; git status --short")
     assert seen.output == "new.txt\nsrc\nagent\nuser\n"

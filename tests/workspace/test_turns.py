@@ -115,7 +115,7 @@ async def test_a_load_that_the_log_never_heard_of_is_not_taken_for_work(rig, ses
     await session.workspace.snapshot()
     other = rig.session(write(root, {"passing": "p"}))
     passing = (await other.begin()).work
-    await session.workspace.load(sandbox, passing, holding=session.events("in")[0].work)
+    await session.workspace.transfer(sandbox).send(passing, passing, session.events("in")[0].work)
     write(root, {"passing": None})
 
     session = await rig.reopen(session)
@@ -236,6 +236,6 @@ async def test_the_baseline_has_the_users_edits_and_none_of_the_agents(rig, sess
 
     baseline = await session.workspace.baseline(await session.workspace.merge(["src/b.txt"]))
 
-    fresh = await rig.containers.create(None, "")
-    await session.workspace.load(fresh, baseline)
+    fresh = (await rig.containers.create(None, "")).sandbox
+    await session.workspace.transfer(fresh).fill(baseline, baseline, None)
     assert read(fresh.files) == first | {"a.txt": "1\n2\n3\n4\nuser\n", "meanwhile": "m"}

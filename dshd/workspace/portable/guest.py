@@ -8,16 +8,19 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import sys
 from contextlib import suppress
 from typing import IO, Any
 
-from .git import Git, GitFailure, create_repository, joined, write_whole
+from .git import Git, GitFailure, create_repository, joined, split, write_whole
 from .index import Index, TooLarge
 from .listing import Listing
 
 _TOP_COMMIT = "The user's files, with their uncommitted work"
+_EXCLUDE = "info/exclude"
+_MOST_PATTERNS = 1000  # git tries each on every new file; beyond this, folders stand for files
 _IDENTITY = "[user]\nname = agent\nemail = agent@sandbox.invalid\n"
 
 
@@ -39,6 +42,8 @@ class Guest:
             self._index.delete()
         self._receive(self._store, self._request["size"])
         self._index.forget_tree()
+        if renew := self._request["renew"]:
+            self._renew(**renew)
         if self._request["anew"] and holding:
             self._index.git.run("read-tree", holding)
         if os.path.exists(self._target):  # the daemon may have died during the last load
@@ -48,6 +53,21 @@ class Guest:
         self._check_out(holding, tree)
         with suppress(GitFailure, OSError):  # the agent may do as it likes with its repository
             self._commit(self._request["base"])
+        self._answer({})
+
+    def settle(self) -> None:
+        self._index.forget_tree()
+        self._refresh()
+        self._index.git.run("read-tree", "--reset", "-u", self._request["tree"])
+        listing = Listing(self._index.git, self._store, ())
+        made = listing.untracked
+        if len(made) > _MOST_PATTERNS:
+            made = set(split(self._index.git.run("ls-files", "-zo", "--directory")))
+        patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in {*made, *listing.ignored()})
+        exclusions = "".join("/" + pattern.replace("\n", "?") + "\n" for pattern in patterns)
+        write_whole(f"{self._store.folder}/{_EXCLUDE}", exclusions)
+        with suppress(OSError):
+            self._share(_EXCLUDE)
         self._answer({})
 
     def snapshot(self) -> None:
@@ -71,6 +91,23 @@ class Guest:
             flags = ("--revs", "--stdout", "--window=0")
             self._store.run("pack-objects", *flags, feed=wants, into=self._sink)
 
+    def _renew(self, history: bool, index: bool) -> None:
+        """Take over a container that was filled ahead of time."""
+        if index:
+            self._refresh()
+        if history:
+            shutil.rmtree(os.path.join(self._root, ".git"), ignore_errors=True)
+        elif index:
+            with suppress(OSError):
+                self._share("index")
+
+    def _refresh(self) -> None:
+        self._index.git.call("update-index", "-q", "--refresh")
+
+    def _share(self, name: str) -> None:
+        """Copy a file of the store to the agent's repository."""
+        shutil.copy2(os.path.join(self._store.folder, name), os.path.join(self._root, ".git", name))
+
     def _check_out(self, holding: str | None, tree: str) -> str:
         if holding != tree:
             self._index.git.run("read-tree", "--reset", "-u", *filter(None, [holding, tree]))
@@ -86,6 +123,9 @@ class Guest:
         head = git.call("rev-parse", "HEAD", "HEAD^{tree}")
         commit, tree = head.stdout.decode().split() if head.returncode == 0 else (None, None)
         if tree != base:
+            if commit and self._request["renew"]:  # an earlier session's top commit gives way
+                above, _, subject = git.line("log", "-1", "--format=%P:%s").partition(":")
+                commit = above if subject == _TOP_COMMIT else commit
             parent = ("-p", commit) if commit else ()
             made = git.line("commit-tree", "--no-gpg-sign", *parent, "-m", _TOP_COMMIT, base)
             git.run("update-ref", "HEAD", made)
@@ -97,8 +137,9 @@ class Guest:
         with open(os.path.join(folder, "config"), "a") as config:
             config.write(_IDENTITY)
         write_whole(f"{folder}/objects/info/alternates", f"{self._store.folder}/objects\n")
-        # The store's index knows the files' times, so git need not read them all again.
-        shutil.copy2(os.path.join(self._store.folder, "index"), os.path.join(folder, "index"))
+        self._share("index")  # it knows the files' times, so git need not read them all again
+        with suppress(FileNotFoundError):
+            self._share(_EXCLUDE)
         if history := self._request["history"]:
             self._receive(git, history["size"], folder)
             write_whole(f"{folder}/shallow", "".join(f"{id_}\n" for id_ in history["shallow"]))
@@ -122,6 +163,6 @@ def main() -> None:
     request = json.loads(sys.stdin.buffer.readline())
     guest = Guest(request, sys.stdin.buffer, sys.stdout.buffer)
     try:
-        guest.load() if request["op"] == "load" else guest.snapshot()
+        {"load": guest.load, "settle": guest.settle, "snapshot": guest.snapshot}[request["op"]]()
     except (GitFailure, OSError) as failure:
         sys.exit(str(failure))

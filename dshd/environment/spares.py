@@ -1,0 +1,85 @@
+"""Sandboxes kept ready for recent projects, so that a first tool call need not wait for one.
+
+A spare has had files put into it and nothing else. Whoever takes it keeps it: none comes back.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dshd.wire.errors import DshdError
+from dshd.workspace import Fresh
+
+STALE_SECONDS = 900.0
+
+
+@dataclass
+class _Spare:
+    kind: Hashable  # all that it was made from, but for the files
+    fresh: Fresh | None = None
+    taken: bool = False
+    made: anyio.Event = field(default_factory=anyio.Event)
+    released: anyio.Event = field(default_factory=anyio.Event)
+
+
+class Spares:
+    """One for each project, at most."""
+
+    def __init__(self) -> None:
+        self._spares: dict[Path, _Spare] = {}  # oldest first
+
+    def keep(
+        self,
+        tasks: TaskGroup,
+        project: Path,
+        kind: Hashable,
+        make: Callable[[], Awaitable[Fresh]],
+        most: int,
+    ) -> None:
+        """See that the project has one, in the background. The oldest give way beyond `most`."""
+        spare = self._spares.pop(project, None)
+        if spare and (spare.kind != kind or not most):
+            spare.released.set()
+            spare = None
+        if most:
+            self._spares[project] = spare or _Spare(kind)
+            if not spare:
+                tasks.start_soon(self._hold, project, self._spares[project], make)
+        while len(self._spares) > most:
+            self._spares.pop(next(iter(self._spares))).released.set()
+
+    async def take(self, project: Path, kind: Hashable) -> Fresh | None:
+        """One that is still being made is ahead of any that would start now, so this waits."""
+        if (spare := self._spares.pop(project, None)) is None:
+            return None
+        try:
+            if spare.kind == kind:
+                await spare.made.wait()
+                spare.taken = bool(spare.fresh and spare.fresh.sandbox.alive)
+            return spare.fresh if spare.taken else None
+        finally:
+            spare.released.set()
+
+    async def _hold(
+        self, project: Path, spare: _Spare, make: Callable[[], Awaitable[Fresh]]
+    ) -> None:
+        try:
+            spare.fresh = await make()
+            spare.made.set()
+            with anyio.move_on_after(STALE_SECONDS):
+                await spare.released.wait()
+        except DshdError:
+            pass  # whoever needs a sandbox will meet the same failure, and report it
+        except Exception:
+            logging.exception("A spare sandbox could not be made.")
+        finally:
+            if self._spares.get(project) is spare:
+                del self._spares[project]
+            fresh, spare.fresh = spare.fresh, None
+            spare.made.set()
+            if fresh and not spare.taken:
+                await fresh.discard()
