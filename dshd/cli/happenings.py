@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dshd.cli.calls import Line
 from dshd.cli.text import count, one_line
-from dshd.wire.events import Payload, loop, policy, workspace
+from dshd.wire.events import Payload, loop, net, policy, workspace
 
 _LISTED = 20
 _NAMED = 4
@@ -26,6 +26,7 @@ _UNANSWERED = {
 def describe(data: Payload, session: str) -> Iterator[Line]:
     yield from _of_the_loop(data)
     yield from _of_policy(data)
+    yield from _of_the_network(data)
     yield from _of_files(data, session)
 
 
@@ -67,6 +68,14 @@ def _of_policy(data: Payload) -> Iterator[Line]:
         case policy.ApprovalDecided(closing=closing, why=why):
             said = _UNANSWERED.get(closing) or f"{closing.capitalize()}{f': {why}' if why else '.'}"
             yield f"  {said}", "green" if closing == "approved" else "yellow"
+
+
+def _of_the_network(data: Payload) -> Iterator[Line]:
+    match data:
+        case net.NetRefused(why=why, cure=cure, repeat=None):
+            yield f"  {why} {cure or ''}".rstrip(), "yellow"
+        case net.NetClosed(error=str(error)):
+            yield f"  {error}", "yellow"
 
 
 def _of_files(data: Payload, session: str) -> Iterator[Line]:

@@ -18,6 +18,7 @@ _SECTIONS = {
     ),
     "See and settle its work": {
         **dict.fromkeys(("ls", "log", "audit"), "history"),
+        "forward": "forward",
         **dict.fromkeys(("diff", "apply", "undo"), "changes"),
     },
     "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),

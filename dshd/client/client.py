@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dshd.client.connection import LATEST, NEW, session_path
+from dshd.client.forward import Forwarding
 from dshd.client.tail import TailClient
 from dshd.client.typed import Item, TypedConnection
 from dshd.client.verify import Testing
@@ -19,7 +20,7 @@ from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
 
 
-class Client(TailClient, Testing, TypedConnection):
+class Client(Forwarding, TailClient, Testing, TypedConnection):
     """Acts from the folder `cwd`, with the model and keys that `env` names.
 
     A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.

@@ -6,7 +6,7 @@ The CLI sends its first request through this before it has imported anything hea
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
@@ -59,7 +59,7 @@ class Connection:
 
     def stream(
         self, method: str, path: str, body: object = None, query: Query | None = None
-    ) -> Iterator[tuple[str, str]]:
+    ) -> Generator[tuple[str, str], None, None]:
         """Each event's name and data. A logged event has no name."""
         with self._request(method, path, body, query) as response:
             name = ""

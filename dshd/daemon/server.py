@@ -2,6 +2,7 @@
 
 import logging
 import os
+import resource
 import signal
 import socket
 import warnings
@@ -28,6 +29,7 @@ from dshd.workspace import Projects
 
 _THREADS = 200  # most only wait, for the engine or for git
 _SOCKET_CHECK_SECONDS = 2
+_OPEN_FILES = 10_240  # each connection from a sandbox holds one; macOS allows no more
 
 
 class _Server(uvicorn.Server):
@@ -40,6 +42,8 @@ def serve(home: Home, listener: socket.socket) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # FastAPI hands pydantic a field's alias in a way that models built on first use warn about.
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     anyio.run(_serve, home, listener, backend_options={"use_uvloop": True})
 
 

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import anyio
 import httpcore  # noqa: F401  httpx would import it later, on the event loop
 import httpx
 
 from dshd import __version__
-from dshd.config.models import Access, is_loopback
+from dshd.config.models import Access
+from dshd.config.network import CA_VARIABLES, proxy_for
 from dshd.llm.attempt import Attempt
 from dshd.llm.errors import ModelError
 from dshd.llm.request import Request
@@ -105,21 +105,11 @@ def _headers(request: Request, access: Access) -> dict[str, str]:
 
 
 def _way(url: httpx.URL, env: Mapping[str, str]) -> _Way:
-    def setting(name: str) -> str:
-        return env.get(name) or env.get(name.upper(), "")
-
-    proxy = setting(f"{url.scheme}_proxy") or setting("all_proxy") or None
-    if proxy and (
-        is_loopback(url.host)
-        or proxy_bypass_environment(url.netloc.decode(), {"no": setting("no_proxy")})
-    ):
-        proxy = None
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
+    port = url.port or (443 if url.scheme == "https" else 80)
+    proxy = proxy_for(url.scheme, url.host, port, env)
     if url.scheme == "http" and not (proxy or "").startswith("https"):
         return _Way(proxy, is_tls=False)
-    bundles = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-    ca_file = next(filter(None, map(env.get, bundles)), None)
+    ca_file = next(filter(None, map(env.get, CA_VARIABLES)), None)
     return _Way(proxy, True, ca_file, env.get("SSL_CERT_DIR") or None)
 
 

@@ -53,6 +53,10 @@ class Copy:
         """The sandbox, if it runs and the log knows that tools may change it."""
         return self._lent if self._lent and self._lent.alive else None
 
+    @property
+    def running(self) -> Sandbox | None:
+        return self._sandbox if self._sandbox and self._sandbox.alive else None
+
     def draw_on(self, containers: Containers) -> None:
         self._containers = containers
 

@@ -115,6 +115,11 @@ class Workspace:
         async with self._changing:
             return await self._copy.lend()
 
+    @property
+    def running(self) -> Sandbox | None:
+        """The sandbox if it runs now, to connect to its servers. Tools use `sandbox`."""
+        return self._copy.running
+
     async def snapshot(self, *, final: bool = True) -> None:
         """Save the sandbox's files: `final` when a turn ends. Free if no tool was run."""
         async with self._changing:
