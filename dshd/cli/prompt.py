@@ -3,10 +3,12 @@
 import os
 import termios
 import threading
-from functools import partial
+from collections.abc import Iterator
 
+from dshd.cli.calls import Line
 from dshd.cli.text import at_terminal, complain, diff_style, say
 from dshd.client import Client
+from dshd.wire.approvals import Answer
 from dshd.wire.errors import DshdError
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, Scope
@@ -21,17 +23,39 @@ _SCOPES: dict[str, Scope] = {
 }
 
 
-def show_ask(ask: ApprovalAsked, *, err: bool = False) -> None:
+def ask_lines(ask: ApprovalAsked) -> Iterator[Line]:
     """All of the subject, never cut: what runs is what was shown."""
-    tell = partial(say, err=err)
-    tell(f"? {ask.title}  [{ask.id}]", "yellow")
+    yield f"? {ask.title}  [{ask.id}]", "yellow"
     is_diff = ask.subject.startswith(("diff ", "--- "))
     for line in ask.subject.rstrip("\n").split("\n"):
-        tell(f"  │ {line}", diff_style(line) if is_diff else "bold")
+        yield f"  │ {line}", diff_style(line) if is_diff else "bold"
     for ruling in ask.rulings:
-        tell(f"  {ruling.describe()}", "dim")
+        yield f"  {ruling.describe()}", "dim"
     if ask.remembers:
-        tell(f"  A yes for the session or project allows: {'; '.join(ask.remembers)}", "dim")
+        yield f"  A yes for the session or project allows: {'; '.join(ask.remembers)}", "dim"
+
+
+def show_ask(ask: ApprovalAsked, *, err: bool = False) -> None:
+    for text, style in ask_lines(ask):
+        say(text, style, err=err)
+
+
+def choices(ask: ApprovalAsked) -> str:
+    remember = ", for the [s]ession or [p]roject" if ask.remembers else ""
+    return "Your answer" if ask.kind == "question" else f"[y]es{remember}, or [n]o REASON"
+
+
+def read_answer(ask: ApprovalAsked, typed: str) -> Answer | None:
+    """None if what was typed is none of the `choices`."""
+    word, _, why = typed.partition(" ")
+    scope = _SCOPES.get(typed.lower())
+    if ask.kind == "question" and typed:
+        return Answer(approve=True, why=typed)
+    if scope and (scope == "once" or ask.remembers):
+        return Answer(approve=True, scope=scope)
+    if word.lower().rstrip(",:.") in ("n", "no"):
+        return Answer(approve=False, why=why.strip() or None)
+    return None
 
 
 class Prompt:
@@ -67,9 +91,7 @@ class Prompt:
                 self._reader.start()
 
     def _offer(self, ask: ApprovalAsked) -> None:
-        remember = ", for the [s]ession or [p]roject" if ask.remembers else ""
-        choices = "Your answer" if ask.kind == "question" else f"[y]es{remember}, or [n]o REASON"
-        say(f"  {choices}: ", "yellow", err=True, newline=False)
+        say(f"  {choices(ask)}: ", "yellow", err=True, newline=False)
 
     def _read_answers(self) -> None:
         # Not sys.stdin, whose lock would be held when the interpreter exits.
@@ -81,13 +103,7 @@ class Prompt:
                     complain(str(error))
 
     def _answer(self, ask: ApprovalAsked, typed: str) -> None:
-        word, _, why = typed.partition(" ")
-        scope = _SCOPES.get(typed.lower())
-        if ask.kind == "question" and typed:
-            self._client.answer(ask.id, approve=True, why=typed)
-        elif scope == "once" or (scope and ask.remembers):
-            self._client.answer(ask.id, approve=True, scope=scope)
-        elif word.lower().rstrip(",:.") in ("n", "no"):
-            self._client.answer(ask.id, approve=False, why=why.strip() or None)
+        if answer := read_answer(ask, typed):
+            self._client.answer(ask.id, **dict(answer))
         else:
             self._offer(ask)

@@ -18,6 +18,10 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def lines_of(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").rstrip("\n").split("\n") if text else []
+
+
 def one_line(text: str, width: int | None = None) -> str:
     text = text.replace("\n", "\\n")
     return text if width is None or len(text) <= width else text[: width - 1] + "…"
@@ -27,17 +31,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def styled(text: str, style: str | None) -> str:
+    """`style` is a colour, "dim" or "bold". NO_COLOR turns it off."""
+    text = visible(text)
+    if not style or os.environ.get("NO_COLOR"):
+        return text
+    colour = None if style in ("dim", "bold") else style
+    return click.style(text, fg=colour, dim=style == "dim" or None, bold=style == "bold" or None)
+
+
 def say(
     text: str = "", style: str | None = None, *, err: bool = False, newline: bool = True
 ) -> None:
-    """`style` is a colour, "dim" or "bold". It shows only on a terminal, and not with NO_COLOR."""
-    text = visible(text)
-    if style and not os.environ.get("NO_COLOR"):
-        colour = None if style in ("dim", "bold") else style
-        text = click.style(
-            text, fg=colour, dim=style == "dim" or None, bold=style == "bold" or None
-        )
-    click.echo(text, err=err, nl=newline)
+    """The style shows only on a terminal."""
+    click.echo(styled(text, style), err=err, nl=newline)
 
 
 def complain(message: str) -> None:

@@ -4,11 +4,39 @@ from collections.abc import Iterator
 
 from dshd.cli.calls import Line, call_title, result_lines
 from dshd.cli.happenings import describe
-from dshd.cli.text import say
+from dshd.cli.text import count, lines_of, say
 from dshd.client.typed import Item
 from dshd.wire.chunks import ReasoningDelta, TextDelta
-from dshd.wire.events import Event, Payload, loop
+from dshd.wire.events import Event, Payload, loop, policy
 from dshd.wire.notices import Notice
+
+_MESSAGE_LINES = 20
+
+
+def message_lines(message: loop.UserMessage) -> Iterator[Line]:
+    """What a person sent. It may hold a whole log, so only its start is shown."""
+    lines = lines_of(message.text.strip())
+    yield from ((f"> {line}", "bold") for line in lines[:_MESSAGE_LINES])
+    if len(lines) > _MESSAGE_LINES:
+        yield f"> … {count(len(lines) - _MESSAGE_LINES, 'more line')}", "dim"
+
+
+class Narrator:
+    """`describe`, but for the closing of a question, which is no approval or denial."""
+
+    def __init__(self, session: str) -> None:
+        self._session = session
+        self._questions: set[str] = set()
+
+    def lines(self, data: Payload) -> Iterator[Line]:
+        if isinstance(data, policy.ApprovalAsked) and data.kind == "question":
+            self._questions.add(data.id)
+        if not (isinstance(data, policy.ApprovalDecided) and data.id in self._questions):
+            yield from describe(data, self._session)
+        elif data.why or data.closing == "approved":
+            yield f"  Answered: {data.why or 'yes'}", "green"
+        elif data.closing in ("unattended", "timeout", "denied"):
+            yield "  No answer, so the model goes on by its own judgement.", "yellow"
 
 
 class Timeline:
@@ -21,7 +49,7 @@ class Timeline:
         quiet: bool = False,
         err: bool = False,
     ) -> None:
-        self._session = session
+        self._narrator = Narrator(session)
         self._with_input = with_input
         self._with_steps = with_steps
         self._quiet = quiet
@@ -41,7 +69,7 @@ class Timeline:
             case Event(data=data) if not self._quiet:
                 if isinstance(data, loop.AssistantMessage):
                     self._end_line()
-                lines = [*self._step_lines(data), *describe(data, self._session)]
+                lines = [*self._step_lines(data), *self._narrator.lines(data)]
                 for text, style in lines:
                     self._end_line()
                     say(text, style, err=self._err)
@@ -67,8 +95,8 @@ class Timeline:
         match data:
             case _ if not self._with_steps:
                 pass
-            case loop.UserMessage(text=text, origin="user") if self._with_input or data.step > 1:
-                yield from ((f"> {line}", "bold") for line in text.strip().splitlines())
+            case loop.UserMessage(origin="user") if self._with_input or data.step > 1:
+                yield from message_lines(data)
             case loop.ToolCall() as call:
                 self._calls[call.call_id] = call
                 yield f"→ {call_title(call.name, call.arguments)}", "cyan"

@@ -36,7 +36,14 @@ def approvals(as_json: bool) -> None:
 )
 @click.option("--answer", metavar="TEXT", help="Your answer, if the model asked a question.")
 def approve(ask: str, scope: Scope, answer: str | None) -> None:
-    """Say yes to an ask."""
+    """Say yes to an ask.
+
+    \b
+    Examples:
+      dshd approve 9c41d07e
+      dshd approve 9c41d07e --for project
+      dshd approve 9c41d07e --answer "use PostgreSQL"
+    """
     Client().answer(ask, approve=True, scope=scope, why=answer)
     say("Approved." if scope == "once" else f"Approved for the {scope}. See `dshd grants`.")
 
@@ -45,7 +52,12 @@ def approve(ask: str, scope: Scope, answer: str | None) -> None:
 @click.argument("ask", metavar="ID")
 @click.option("--why", metavar="TEXT", help="A reason, which the model is told.")
 def deny(ask: str, why: str | None) -> None:
-    """Say no to an ask."""
+    """Say no to an ask.
+
+    \b
+    Examples:
+      dshd deny 9c41d07e --why "use the vendored copy"
+    """
     Client().answer(ask, approve=False, why=why)
     say("Denied.")
 

@@ -5,6 +5,7 @@ import sys
 import click
 
 from dshd.cli import options
+from dshd.cli.completion import complete_session
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.text import say
 from dshd.cli.watch import watch, watch_input
@@ -20,6 +21,11 @@ def attach(session: str, as_json: bool) -> None:
     """Watch a session's turn, and answer its asks.
 
     It ends with the exit code of `run`. Ctrl-C leaves the turn running.
+
+    \b
+    Examples:
+      dshd attach
+      dshd attach "$(dshd run --detach 'upgrade to Django 5')"
     """
     client = Client()
     info = client.session(session)
@@ -27,9 +33,14 @@ def attach(session: str, as_json: bool) -> None:
     sys.exit(watch(client, info.id, events, as_json=as_json, past=True))
 
 
-def _input_command(lane: Lane, summary: str) -> click.Command:
-    @click.command(lane, help=f"{summary}\n\nWith - as TEXT, it is read from standard input.")
-    @click.argument("words", nargs=-1, required=True, metavar="[SESSION] TEXT")
+def _input_command(lane: Lane, summary: str, example: str) -> click.Command:
+    stdin = "With - as TEXT, it is read from standard input."
+    examples = f'\b\nExamples:\n  dshd {lane} "{example}"\n  dshd {lane} 3f2a - < notes.md'
+
+    @click.command(lane, help=f"{summary}\n\n{stdin}\n\n{examples}")
+    @click.argument(
+        "words", nargs=-1, required=True, metavar="[SESSION] TEXT", shell_complete=complete_session
+    )
     def command(words: tuple[str, ...]) -> None:
         if len(words) > 2:
             raise click.UsageError("TEXT must be one argument: put it in quotes.")
@@ -40,9 +51,15 @@ def _input_command(lane: Lane, summary: str) -> click.Command:
     return command
 
 
-followup = _input_command("followup", "Queue input for a session's next turn, and wake it.")
-steer = _input_command("steer", "Queue input for a session's next step, and wake it.")
-inject = _input_command("inject", "Queue input for the next step, without waking.")
+followup = _input_command(
+    "followup", "Queue input for a session's next turn, and wake it.", "then update the docs"
+)
+steer = _input_command(
+    "steer", "Queue input for a session's next step, and wake it.", "leave the schema alone"
+)
+inject = _input_command(
+    "inject", "Queue input for the next step, without waking.", "I renamed fee.py"
+)
 
 
 @click.command()
@@ -62,7 +79,13 @@ def resume(session: str, as_json: bool) -> None:
 @click.option("--call", metavar="ID", help="Stop just this call; the turn goes on.")
 @click.option("--wait", is_flag=True, help="Let the calls that have started finish.")
 def cancel(session: str, call: str | None, wait: bool) -> None:
-    """Stop a session's turn. Its work is held, not rolled back."""
+    """Stop a session's turn. Its work is held, not rolled back.
+
+    \b
+    Examples:
+      dshd cancel
+      dshd cancel 3f2a --call call_7
+    """
     client = Client()
     cancelled = client.cancel(session, call, wait=wait)
     if not cancelled.was_running:
@@ -86,5 +109,10 @@ def compact(session: str) -> None:
 @options.session_argument
 @click.option("--turn", type=click.IntRange(min=1), help="As of this turn's end [the last].")
 def fork(session: str, turn: int | None) -> None:
-    """Copy a session's history and files, and print the new id."""
+    """Copy a session's history and files, and print the new id.
+
+    \b
+    Examples:
+      dshd run -s "$(dshd fork --turn 2)" "try it with a queue instead"
+    """
     say(Client().fork(session, turn).id)

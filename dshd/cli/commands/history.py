@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from dshd.cli import options
+from dshd.cli.completion import complete_session
 from dshd.cli.prompt import show_ask
 from dshd.cli.share import print_html
 from dshd.cli.text import count, one_line, say, say_table
@@ -61,7 +62,14 @@ def ls(everywhere: bool, limit: int, as_json: bool) -> None:
 def log(
     session: str, html: bool, as_json: bool, follow: bool, request: int | None, stats: bool
 ) -> None:
-    """Show all that happened in a session."""
+    """Show all that happened in a session.
+
+    \b
+    Examples:
+      dshd log -f
+      dshd log 3f2a --stats
+      dshd log --json | jq 'select(.type == "tool/call").data'
+    """
     client = Client()
     until: Until = "idle" if follow else "now"
     if html:
@@ -82,7 +90,7 @@ def log(
 
 
 @click.command()
-@click.argument("sessions", nargs=-1)
+@click.argument("sessions", nargs=-1, shell_complete=complete_session)
 @click.option("-a", "--all", "everywhere", is_flag=True, help="Every session of every project.")
 def audit(sessions: tuple[str, ...], everywhere: bool) -> None:
     """Check that a session's log keeps every invariant."""

@@ -8,20 +8,35 @@ from typing import Any
 import click
 
 from dshd.cli import options
+from dshd.cli.attachments import attach_file, with_attachments
 from dshd.cli.interrupts import Interrupts
-from dshd.cli.text import say
+from dshd.cli.text import complain, say
 from dshd.client.connection import NEW, Connection, session_path
 
 
 @click.command()
 @click.argument("task")
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="PATH",
+    help="Add a text file or an image to the task. Repeatable.",
+)
 @options.session_options
 @options.sandbox_options
 @options.model_options
 @click.option("--detach", is_flag=True, help="Print the session's id and return at once.")
 @options.json_flag
 def run(
-    task: str, session: str | None, latest: bool, detach: bool, as_json: bool, **flags: Any
+    task: str,
+    files: tuple[str, ...],
+    session: str | None,
+    latest: bool,
+    detach: bool,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
     """Hand TASK to the model, and land its changes here.
 
@@ -35,14 +50,16 @@ def run(
     Examples:
       dshd run "fix the free-shipping boundary"
       dshd run -c "now add a test for it"
+      dshd run --file build.log --file screenshot.png "why is the page blank?"
       dshd run --detach --apply never - < task.md
     """
     path = session_path(options.chosen_session(session, latest), "/inbox")
-    text = options.text_or_stdin(task)
+    attached = [attach_file(name, complain) for name in files]
+    body = with_attachments(options.text_or_stdin(task), attached)
     connection = Connection()
     interrupts = Interrupts(connection)
     settings = {"options": options.turn_options(flags, detached=detach), "env": connection.env}
-    accepted = connection.call("POST", path, {"text": text, "settings": settings})
+    accepted = connection.call("POST", path, body | {"settings": settings})
     interrupts.aim_at(accepted["session"])
     if detach:
         say(json.dumps({"session": accepted["session"]}) if as_json else accepted["session"])

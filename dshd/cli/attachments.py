@@ -1,0 +1,71 @@
+"""Files that a person adds to a task. `run` imports this before its request, so it stays light."""
+
+import binascii
+import codecs
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from dshd.wire.errors import UsageError
+from dshd.wire.images import LARGEST_IMAGE, image_type
+
+_LARGEST_FILE = 100_000_000
+_START, _END = 25_000, 75_000  # bytes kept of a long text; a log's end tells the most
+
+
+class Attachment(NamedTuple):
+    text: str
+    image: dict[str, str] | None = None  # the fields of `Image`
+
+
+def attach_file(path: str, warn: Callable[[str], None]) -> Attachment:
+    content = _read(path)
+    name = os.path.basename(path)
+    if kind := image_type(content):
+        if len(content) > LARGEST_IMAGE:
+            raise UsageError(
+                f"{path} is an image of {len(content):,} bytes.",
+                f"Scale it to under {LARGEST_IMAGE:,} bytes, which is what models take.",
+            )
+        data = binascii.b2a_base64(content, newline=False).decode()
+        return Attachment(f"[Attached image: {name}]", {"media_type": kind, "data": data})
+    _require_text(path, content)
+    if (cut := len(content) - _START - _END) > 0:
+        warn(f"{path} is long: only its first {_START:,} and last {_END:,} bytes are sent.")
+        gap = f"\n[{cut:,} bytes are left out here.]\n".encode()
+        content = content[:_START] + gap + content[-_END:]
+    text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").removesuffix("\n")
+    return Attachment(f'<attached-file name="{name}">\n{text}\n</attached-file>')
+
+
+def with_attachments(task: str, attached: Sequence[Attachment]) -> dict[str, Any]:
+    """The `text` and `images` of an input."""
+    return {
+        "text": "\n\n".join([task, *(each.text for each in attached)]),
+        "images": [each.image for each in attached if each.image],
+    }
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise UsageError(
+            f"{path} cannot be read: {error.strerror}.", "Name a text file or an image."
+        ) from error
+    if len(content) > _LARGEST_FILE:
+        raise UsageError(
+            f"{path} is over {_LARGEST_FILE:,} bytes.", "Attach the part that matters."
+        )
+    return content
+
+
+def _require_text(path: str, content: bytes) -> None:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UsageError(f"{path} is UTF-16 text.", "Save it as UTF-8, or use `iconv -f utf-16`.")
+    if b"\0" in content[:8000] or content.startswith(b"%PDF-"):
+        raise UsageError(
+            f"{path} is neither text nor a PNG, JPEG, GIF or WebP image.",
+            "Convert it, or put it in the project and name it in the task.",
+        )

@@ -1,0 +1,164 @@
+"""The chat's link to the daemon. It shows only what the log says, so other clients show up too."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dshd.cli.attachments import Attachment, with_attachments
+from dshd.cli.chat.scrollback import Scrollback
+from dshd.cli.chat.standing import Standing
+from dshd.cli.text import count
+from dshd.client import Client
+from dshd.client.connection import NEW
+from dshd.client.typed import Item
+from dshd.config.models import resolve_model
+from dshd.config.settings import load_user_config
+from dshd.wire.api import TurnReport
+from dshd.wire.errors import Conflict, DshdError, NotFound
+from dshd.wire.events import Event, Payload
+from dshd.wire.events.loop import AssistantChunk
+from dshd.wire.messages import Image
+from dshd.wire.notices import Notice
+from dshd.wire.options import Options
+from dshd.wire.sessions import SessionInfo
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.5
+
+
+async def in_thread(request: Callable[[], T]) -> T:
+    """The client blocks, and the screen must not."""
+    return await anyio.to_thread.run_sync(request, abandon_on_cancel=True)
+
+
+class Conversation:
+    def __init__(self, client: Client, options: Options, tasks: TaskGroup) -> None:
+        self.client = client
+        self.options = options
+        self.session: str | None = None  # until the first message makes one
+        self.scrollback = Scrollback()
+        self.standing = Standing()
+        self.attached: list[Attachment] = []  # for the next message
+        self.offline = False
+        self.in_order = anyio.Lock()  # what the person does reaches the daemon in that order
+        self.on_change: Callable[[], None] = lambda: None
+        self._tasks = tasks
+        self._following = anyio.CancelScope()
+        self._next_model = ""
+
+    @property
+    def model_name(self) -> str:
+        route = self.standing.route
+        chosen_since = self.options.model not in (None, self.standing.model)
+        return route.model if route and not chosen_since else self._next_model
+
+    @property
+    def started(self) -> str:
+        """The session, for what cannot do without one."""
+        if self.session is None:
+            raise Conflict("Nothing has happened in this chat yet.", "Send a message first.")
+        return self.session
+
+    def choose_model(self, choice: str | None) -> None:
+        """For the turns that this chat starts from now on."""
+        config = load_user_config(self.client.home)
+        model = resolve_model(config.model, config.profiles, choice, self.client.env)
+        self._next_model = model.route.model
+        self.options = self.options.model_copy(update={"model": choice})
+
+    def take_options(self) -> Options:
+        """`--trust` covers the project's files as they were, so it is sent only once."""
+        options, self.options = self.options, self.options.model_copy(update={"trust": False})
+        return options
+
+    async def send(self, text: str) -> None:
+        async with self.in_order:
+            body = with_attachments(text, self.attached)
+            images = [Image(**image) for image in body["images"]]
+            self.attached = []
+            send = partial(self.client.send, body["text"], self.session or NEW, "steer")
+            accepted = await in_thread(partial(send, self.options, images))
+            self.take_options()
+            if self.session is None:
+                self.switch_to(accepted.session)
+
+    async def cancel(self) -> None:
+        async with self.in_order:
+            if self.session and not self.offline:
+                await in_thread(partial(self.client.cancel, self.session))
+
+    def resume(self, info: SessionInfo, *, show_last_turn: bool = True) -> None:
+        if show_last_turn and info.turns > 1:
+            earlier = count(info.turns - 1, "earlier turn")
+            self.scrollback.note(f"`dshd log {info.id}` shows {earlier}.")
+        self.switch_to(info.id, info.turn_seq if show_last_turn else None)
+
+    def switch_to(self, session: str | None, start: int | None = 0) -> None:
+        """Show a session from seq `start` on, or with None only what is yet to happen."""
+        self._following.cancel()
+        self.scrollback.end_reply()
+        self.session, self.standing, self.offline = session, Standing(), False
+        if session:
+            self.scrollback.begin(session)
+            self._following = anyio.CancelScope()
+            self._tasks.start_soon(self._follow, session, start, self._following)
+
+    async def _follow(self, session: str, start: int | None, scope: anyio.CancelScope) -> None:
+        caught_up, complaint = start == 0, ""
+        with scope:
+            while True:
+                try:
+                    if not caught_up:
+                        past, start = await in_thread(partial(self._past, session, start))
+                        for event in past:
+                            self.standing.apply(event)
+                        caught_up = True
+                    items = self.client.events(session, start or 0, "never", reports=True)
+                    while item := await in_thread(partial(_next, items)):
+                        start = item.seq + 1 if isinstance(item, Event) else start
+                        self._see(item)
+                except NotFound:
+                    self.scrollback.note(f"Session {session} was removed.", "yellow")
+                    self.switch_to(None)
+                except DshdError as error:
+                    if error.cause != complaint:
+                        self.scrollback.note(complaint := error.cause, "red")
+                await self._wait_for_daemon()
+
+    def _past(self, session: str, end: int | None) -> tuple[list[Event[Payload]], int]:
+        """The events before `end` that bear on the session's standing, and the seq after them."""
+        past, after = [], 0
+        for item in self.client.events(session):
+            if isinstance(item, Event) and (end is None or item.seq < end):
+                past += [] if isinstance(item.data, AssistantChunk) else [item]
+                after = item.seq + 1
+        return past, after
+
+    async def _wait_for_daemon(self) -> None:
+        """Without starting it, which would undo a `dshd daemon stop`."""
+        self.on_change()
+        while True:
+            await anyio.sleep(_RETRY_SECONDS)
+            self.offline = not self.client.daemon_runs()
+            self.on_change()
+            if not self.offline:
+                return
+
+    def _see(self, item: Item) -> None:
+        match item:
+            case Event():
+                self.standing.apply(item)
+                self.scrollback.show(item)
+            case Notice():
+                self.standing.hear(item)
+            case TurnReport():
+                self.scrollback.report(item)
+        self.on_change()
+
+
+def _next(items: Iterator[Item]) -> Item | None:
+    return next(items, None)

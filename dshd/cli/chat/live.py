@@ -1,0 +1,71 @@
+"""What is happening now: the few lines around the input that each frame draws afresh."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from dshd.cli.calls import Line, call_title
+from dshd.cli.chat.conversation import Conversation
+from dshd.cli.chat.markdown import markdown_lines
+from dshd.cli.chat.scrollback import width
+from dshd.cli.chat.standing import Standing
+from dshd.cli.text import one_line, styled
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_OUTPUT_LINES = 5
+_QUEUED_LINES = 3
+_RECENT_THOUGHTS = 200  # chunks
+
+
+def live_lines(chat: Conversation) -> list[str]:
+    if chat.offline:
+        return ["", styled("The daemon is not running. Your next message starts it.", "yellow")]
+    block = chat.scrollback.reply.unfinished
+    reply = markdown_lines(block.text, width())
+    rest = [*_activity(chat), *_queued(chat.standing)]
+    return [
+        *([] if block.continues or not reply else [""]),
+        *reply,
+        *([""] if rest else []),
+        *(styled(one_line(text.expandtabs(), width()), style) for text, style in rest),
+    ]
+
+
+def status_line(chat: Conversation) -> str:
+    now = chat.standing
+    parts = [chat.model_name]
+    if tokens := now.usage.input_tokens + now.usage.output_tokens:
+        parts.append(f"{tokens:,} tokens")
+    if now.cost:
+        parts.append(f"${now.cost:.4f}")
+    if now.route and now.context:
+        parts.append(f"context {now.context / now.route.context_window:.0%}")
+    parts.append(f"session {chat.session}" if chat.session else "/help")
+    return styled("  " + " · ".join(filter(None, parts)), "dim")
+
+
+def _activity(chat: Conversation) -> Iterator[Line]:
+    now = chat.standing
+    if now.working_since is None or now.asks:
+        return
+    for running in now.calls.values():
+        yield f"→ {call_title(running.call.name, running.call.arguments)}", "cyan"
+        yield from _tail(running.output, _OUTPUT_LINES)
+    thoughts = chat.scrollback.thoughts
+    spinner = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
+    doing = one_line(now.progress or now.doing or ("Thinking" if thoughts else "Working"), 60)
+    seconds = max(time.time() - now.working_since, 0)
+    yield f"{spinner} {doing} · {seconds:.0f} s · type to steer, Esc to cancel", "magenta"
+    if thoughts:
+        latest = " ".join("".join(thoughts[-_RECENT_THOUGHTS:])[-width() :].split())
+        yield f"  {latest[2 - width() :]}", "dim"
+
+
+def _tail(output: str, most: int) -> Iterator[Line]:
+    lines = [line for line in re.split("[\r\n]", output) if line.strip()]
+    return ((f"  {line}", "dim") for line in lines[-most:])
+
+
+def _queued(now: Standing) -> Iterator[Line]:
+    for text in list(now.queued.values())[-_QUEUED_LINES:]:
+        yield f"queued: {text[: width()].strip()}", "dim"

@@ -1,0 +1,80 @@
+"""Markdown as lines for the terminal. The only escape codes in them are dshd's own colours."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+
+from markdown_it import MarkdownIt
+from rich import markdown
+from rich.color import ColorSystem
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.theme import Theme
+
+from dshd.cli.text import visible
+
+# Rich would drop HTML such as `List<int>`, link definitions and the addresses of images.
+_PARSER = (
+    MarkdownIt(options_update={"html": False})
+    .enable(["strikethrough", "table"])
+    .disable(["reference", "image", "autolink"])
+)
+# The terminal's own palette and no backgrounds, to suit light and dark alike.
+_THEME = Theme(
+    {"markdown.code": "cyan", "markdown.code_block": "none", "markdown.block_quote": "italic"}
+    | {f"markdown.h{level}": "bold" for level in range(1, 7)}
+)
+_CONSOLE = Console(theme=_THEME)
+
+
+class _Heading(markdown.Heading):
+    LEVEL_ALIGN = {}
+
+
+class _Listing(markdown.CodeBlock):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        code = self.text.plain.removesuffix("\n")
+        yield Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, padding=(0, 0, 0, 2))
+
+
+class _Table(markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            assert isinstance(table, Table)
+            table.show_edge = False
+            for column in table.columns:
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(markdown.Markdown):
+    elements = markdown.Markdown.elements | {
+        "heading_open": _Heading,
+        "fence": _Listing,
+        "code_block": _Listing,
+        "table_open": _Table,
+    }
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False)
+        self.parsed = _PARSER.parse(text)
+        for token in (child for parent in self.parsed for child in parent.children or ()):
+            if token.type == "softbreak":  # a model means its line ends
+                token.type = "hardbreak"
+
+
+@lru_cache(maxsize=1)  # most frames show the same unfinished block
+def markdown_lines(text: str, width: int) -> tuple[str, ...]:
+    source = _Markdown(visible(text.replace("\r\n", "\n")))
+    rows = _CONSOLE.render_lines(source, _CONSOLE.options.update(width=width), pad=False)
+    drawn = "\n".join("".join(_painted(row)).rstrip() for row in rows).strip("\n")
+    return tuple(drawn.split("\n")) if drawn else ()
+
+
+def _painted(row: list[Segment]) -> Iterator[str]:
+    colours = None if os.environ.get("NO_COLOR") else ColorSystem.STANDARD
+    for text, style, _ in row:
+        text = visible(text)  # again, since an entity may have spelt a control
+        yield style.render(text, color_system=colours) if style and text.strip() else text

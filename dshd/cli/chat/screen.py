@@ -1,0 +1,170 @@
+"""Puts the chat on the terminal, and runs it until the person leaves."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from prompt_toolkit import ANSI, Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.layout import (
+    BufferControl,
+    CompletionsMenu,
+    ConditionalContainer,
+    Dimension,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    VerticalAlign,
+    Window,
+)
+from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.styles import Style
+from prompt_toolkit.widgets import SearchToolbar
+
+from dshd import __version__
+from dshd.cli.chat.conversation import Conversation
+from dshd.cli.chat.inputs import Inputs
+from dshd.cli.chat.keys import Keys
+from dshd.cli.chat.live import live_lines, status_line
+from dshd.cli.prompt import choices
+from dshd.cli.text import say, styled
+from dshd.client import Client
+from dshd.wire.errors import DshdError
+from dshd.wire.options import Options
+from dshd.wire.sessions import SessionInfo
+
+_INPUT_ROWS = 8
+_FRAME_SECONDS = 0.03
+_TICK_SECONDS = 0.1
+_LAST_REQUEST_SECONDS = 10
+_STYLE = Style.from_dict(
+    {
+        "completion-menu": "bg:default fg:default",
+        "completion-menu.completion.current": "bg:default fg:default reverse",
+        "completion-menu.meta.completion": "bg:default fg:ansibrightblack",
+        "completion-menu.meta.completion.current": "bg:default fg:default",
+        "scrollbar.background": "bg:default",
+    }
+)
+
+
+class Screen:
+    def __init__(self, chat: Conversation, inputs: Inputs) -> None:
+        self._chat = chat
+        self._inputs = inputs
+        output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"))
+        output.enable_cpr = False  # it would cost a round trip after each line of scrollback
+        self.app: Application[None] = Application(
+            self._layout(),
+            _STYLE,
+            key_bindings=Keys(chat, inputs).bindings,
+            color_depth=ColorDepth.from_env(),
+            erase_when_done=True,
+            min_redraw_interval=_FRAME_SECONDS,
+            before_render=self._before_frame,
+            output=output,
+        )
+        self.app.ttimeoutlen, self.app.timeoutlen = 0.05, 0.15  # how long Esc may begin a sequence
+        chat.on_change = self.app.invalidate
+
+    async def tick(self) -> None:
+        """Turns the spinner. An idle chat draws nothing."""
+        while True:
+            await anyio.sleep(_TICK_SECONDS)
+            if self._chat.standing.working_since and not self._chat.offline:
+                self.app.invalidate()
+
+    def _before_frame(self, app: Application[None]) -> None:
+        self._inputs.follow_asks()
+        if lines := self._chat.scrollback.waiting:
+            app.renderer.erase()
+            app.output.write_raw("".join(f"{line}\n" for line in lines))
+            lines.clear()
+
+    def _layout(self) -> Layout:
+        inputs, search = self._inputs, SearchToolbar(ignore_case=True)
+        answering = Condition(lambda: inputs.answering)
+        message = _box(inputs.message, lambda: "> ", "bold", search)
+        answer = _box(inputs.answer, self._choices, "yellow")
+        rows = [
+            _text(self._above),
+            ConditionalContainer(message, ~answering),
+            ConditionalContainer(answer, answering),
+            search,
+            CompletionsMenu(max_height=6),
+            _text(self._below),
+        ]
+        return Layout(HSplit(rows, align=VerticalAlign.TOP), focused_element=message)
+
+    def _above(self) -> str:
+        room = max(self.app.output.get_size().rows - _INPUT_ROWS - 4, 1)
+        lines = [*live_lines(self._chat)[-room:], ""]
+        if (ask := self._inputs.ask) and not self._inputs.answering:
+            how = "" if ask.kind == "question" else f": {choices(ask)}"
+            lines.append(styled(f"Press Tab to answer {ask.id}{how}", "yellow"))
+        return "\n".join(lines)
+
+    def _choices(self) -> str:
+        return f"{choices(ask)}: " if (ask := self._inputs.ask) else ""
+
+    def _below(self) -> str:
+        hint = self._inputs.hint
+        return styled(f"  {hint}", "yellow") if hint else status_line(self._chat)
+
+
+def _text(get: Callable[[], str]) -> Window:
+    return Window(FormattedTextControl(lambda: ANSI(get())), dont_extend_height=True)
+
+
+def _box(
+    buffer: Buffer, lead: Callable[[], str], style: str, search: SearchToolbar | None = None
+) -> Window:
+    return Window(
+        BufferControl(buffer, search_buffer_control=search and search.control, preview_search=True),
+        height=Dimension(min=1, max=_INPUT_ROWS),
+        dont_extend_height=True,
+        wrap_lines=True,
+        get_line_prefix=lambda line, wrap: "  " if line or wrap else ANSI(styled(lead(), style)),
+    )
+
+
+async def run_chat(
+    client: Client, options: Options, resumed: SessionInfo | None, first: str | None
+) -> None:
+    async with anyio.create_task_group() as tasks:
+        chat = Conversation(client, options, tasks)
+        inputs = Inputs(chat, tasks)
+        screen = Screen(chat, inputs)
+        _greet(chat, resumed)
+        tasks.start_soon(screen.tick)
+
+        def send_first() -> None:
+            if first:
+                inputs.message.text = first
+                inputs.submit_message()
+
+        with suppress(EOFError):  # the terminal has gone
+            await screen.app.run_async(send_first)
+        with anyio.move_on_after(_LAST_REQUEST_SECONDS):
+            await chat.in_order.acquire()
+        tasks.cancel_scope.cancel()
+    if chat.session:
+        state = "The turn goes on. " if chat.standing.working_since and not chat.offline else ""
+        say(f"\n{state}`dshd chat -s {chat.session}` comes back to this session.", "dim")
+
+
+def _greet(chat: Conversation, resumed: SessionInfo | None) -> None:
+    folder = Path(resumed.project if resumed else chat.client.cwd).name
+    about = "The model works on a copy in a sandbox. /undo takes back what lands; /help has more."
+    chat.scrollback.tell([(f"dshd {__version__} · {folder}", "bold"), (about, "dim")])
+    try:
+        chat.choose_model(chat.options.model)
+    except DshdError as error:
+        chat.scrollback.note(str(error), "yellow")
+    if resumed:
+        chat.resume(resumed)

@@ -1,0 +1,50 @@
+"""`chat`, which is also what `dshd` alone does on a terminal."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from dshd.cli import options
+from dshd.cli.text import at_terminal
+from dshd.client.connection import NEW
+from dshd.wire.errors import Conflict, UsageError
+
+
+def can_chat() -> bool:
+    return at_terminal() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+@click.command()
+@click.argument("message", required=False)
+@options.session_options
+@options.sandbox_options
+@options.model_options
+def chat(message: str | None, session: str | None, latest: bool, **flags: Any) -> None:
+    """Work with the model in this terminal. So does `dshd` alone.
+
+    Typing while it works steers it, Esc cancels, and /help lists the rest.
+
+    \b
+    Examples:
+      dshd chat
+      dshd chat -c
+      dshd chat --policy guarded "why is the build slow?"
+    """
+    if not can_chat():
+        raise UsageError("The chat needs a terminal.", "In a script or a pipe, use `dshd run`.")
+
+    import anyio
+
+    from dshd.cli.chat.screen import run_chat
+    from dshd.client import Client
+    from dshd.wire.options import Options
+
+    client = Client()
+    chosen = options.chosen_session(session, latest)
+    resumed = None if chosen == NEW else client.session(chosen)
+    if resumed and resumed.parent:
+        raise Conflict(f"Session {resumed.id} is a subtask.", f"Use its parent, {resumed.parent}.")
+    chosen_options = Options.model_validate(options.turn_options(flags))
+    anyio.run(run_chat, client, chosen_options, resumed, message)
