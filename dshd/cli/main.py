@@ -22,8 +22,13 @@ _SECTIONS = {
         **dict.fromkeys(("diff", "apply", "undo"), "changes"),
     },
     "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
-    "Other ways in": {"ui": "ui"},
-    "Set-up": {"policy": "policy", "trust": "policy", "daemon": "daemon"},
+    "Other ways in": {"chat": "chat", "ui": "ui"},
+    "Set-up": {
+        "policy": "policy",
+        "trust": "policy",
+        "daemon": "daemon",
+        "completion": "completion",
+    },
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
@@ -55,13 +60,19 @@ class _Commands(click.Group):
             sys.exit(130)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="dshd")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Hand a coding task to a model and walk away.
 
     \b
     Examples:
+      dshd                  (on a terminal, opens the chat)
       dshd run "fix the free-shipping boundary"
       dshd run -c "now add a test for it"
       dshd diff
@@ -69,3 +80,10 @@ def main() -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if context.invoked_subcommand is None:
+        from dshd.cli.commands.chat import can_chat, chat
+
+        if can_chat():
+            chat.invoke(chat.make_context("chat", [], context))
+        else:
+            click.echo(context.get_help())

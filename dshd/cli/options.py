@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from dshd.cli.completion import complete_session
 from dshd.cli.text import at_terminal
 from dshd.client.connection import LATEST, NEW
 
@@ -28,7 +29,7 @@ def _stack(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-session_argument = click.argument("session", default=LATEST)
+session_argument = click.argument("session", default=LATEST, shell_complete=complete_session)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 policy_option = click.option(
     "--policy",
@@ -38,7 +39,13 @@ policy_option = click.option(
 )
 
 session_options = _stack(
-    click.option("-s", "--session", metavar="SESSION", help="Go on with this session."),
+    click.option(
+        "-s",
+        "--session",
+        metavar="SESSION",
+        shell_complete=complete_session,
+        help="Go on with this session.",
+    ),
     click.option(
         "-c", "--continue", "latest", is_flag=True, help="Go on with the latest one here."
     ),

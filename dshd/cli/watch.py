@@ -48,14 +48,14 @@ def watch(
     if as_json:
         say(json.dumps(report.model_dump()))
     else:
-        say(_closing_line(report), "dim" if report.exit_code == 0 else "yellow")
+        say(closing_line(report), "dim" if report.exit_code == 0 else "yellow")
     sys.stdout.flush()
     if report.message:
         complain(report.message)
     return report.exit_code
 
 
-def _closing_line(report: TurnReport) -> str:
+def closing_line(report: TurnReport) -> str:
     parts = [report.reason, count(report.steps, "step")]
     if tokens := report.usage.input_tokens + report.usage.output_tokens:
         parts.append(count(tokens, "token"))

@@ -5,6 +5,7 @@ import sys
 import click
 
 from dshd.cli import options
+from dshd.cli.completion import complete_session
 from dshd.cli.happenings import changed_lines, path_lines
 from dshd.cli.text import complain, count, diff_style, one_line, say
 from dshd.client import Client
@@ -21,6 +22,11 @@ def diff(session: str, stat: bool, turn: int | None, held: bool) -> None:
     """Show what a session changed.
 
     In a pipe it is a patch that `git apply` takes at the project's root.
+
+    \b
+    Examples:
+      dshd diff --stat
+      dshd diff 3f2a --held > fix.patch
     """
     if turn and held:
         raise click.UsageError("Give --turn or --held, not both.")
@@ -38,12 +44,25 @@ def diff(session: str, stat: bool, turn: int | None, held: bool) -> None:
 
 @click.command()
 @click.argument("paths", nargs=-1)
-@click.option("-s", "--session", default=LATEST, metavar="SESSION", help="[the latest here]")
+@click.option(
+    "-s",
+    "--session",
+    default=LATEST,
+    metavar="SESSION",
+    shell_complete=complete_session,
+    help="[the latest here]",
+)
 @click.option("--branch", metavar="NAME", help="Commit to a new branch, leaving your files alone.")
 def apply(paths: tuple[str, ...], session: str, branch: str | None) -> None:
     """Land a session's held work, or only PATHS of it.
 
     A change that needs approval lands only if you name it, or a folder that holds it.
+
+    \b
+    Examples:
+      dshd apply
+      dshd apply .github/workflows/ci.yml
+      dshd apply --branch fix-shipping
     """
     applied = Client().apply(session, paths, branch)
     if applied.commit:

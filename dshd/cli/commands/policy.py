@@ -40,6 +40,10 @@ def explain(line: str, policy: str | None, as_json: bool) -> None:
     """Show each effect of a command LINE, and the rule that decides it.
 
     The line is never run. With - as LINE, it is read from standard input.
+
+    \b
+    Example:
+      dshd policy explain --policy guarded 'cd api && git push'
     """
     explained = Client().explain(options.text_or_stdin(line), policy)
     if as_json:
