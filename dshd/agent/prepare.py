@@ -8,7 +8,7 @@ import anyio
 
 from dshd.agent.prompt import brief
 from dshd.agent.turn import Turn
-from dshd.environment import Environment
+from dshd.environment import Environment, Plan
 from dshd.log.session import SessionLog
 from dshd.policy import Policy
 from dshd.sandbox import ensure_image
@@ -17,7 +17,7 @@ from dshd.wire.events.loop import UserMessage
 from dshd.wire.events.policy import PolicyError, PolicyLoaded
 from dshd.wire.events.session import InboxQueued
 from dshd.wire.notices import Notice
-from dshd.workspace import Containers, describe_arrival
+from dshd.workspace import describe_arrival
 
 _WATCH_AFTER_SECONDS = 0.5  # a turn shorter than this has no use for a file watcher
 
@@ -28,23 +28,41 @@ def tell_model(log: SessionLog, text: str) -> None:
 
 
 async def prepare(turn: Turn, *, for_model: bool) -> None:
-    terms = turn.terms
-
-    def progress(line: str) -> None:
-        turn.feed.publish(Notice(kind="progress", text=line))
-
-    engine = turn.services.engine(terms.env)
-    image = await ensure_image(engine, terms.image, terms.env, progress)
-    turn.workspace.scope = terms.scope
-    containers = Containers(engine, image, terms.config.sandbox)
-    turn.environment = Environment(containers, turn.workspace, turn.services.tasks)
-    if news := describe_arrival(await turn.workspace.bring_in(turn.number, containers)):
+    turn.environment = await _environment(turn)
+    turn.workspace.scope = turn.terms.scope
+    if news := describe_arrival(await turn.workspace.bring_in(turn.number, turn.environment)):
         tell_model(turn.log, news)
+    await turn.environment.prepare()
     await turn.workspace.warm_up()
     if for_model:
         await brief(turn)
         if _last_told(turn.log) != date.today():
             turn.notes.append(f"Today's date is {date.today()}.")
+
+
+async def _environment(turn: Turn) -> Environment:
+    terms, services = turn.terms, turn.services
+
+    def progress(line: str) -> None:
+        turn.feed.publish(Notice(kind="progress", text=line))
+
+    engine = services.engine(terms.env)
+    plan = Plan(
+        config=terms.project,
+        base=await ensure_image(engine, terms.image, terms.env, progress, terms.project.packages),
+        limits=terms.config.sandbox,
+        hiding=terms.rules.policy.hiding_key,
+        setup_env={name: terms.env[name] for name in terms.config.setup_env if name in terms.env},
+        engine=engine,
+        project=services.projects[turn.root],
+        workspace=turn.workspace,
+        log=turn.log,
+        logs=services.store,
+        tasks=services.tasks,
+        connect=turn.door.connect,
+        progress=progress,
+    )
+    return Environment(plan, services.spares, terms.config.spare_sandboxes)
 
 
 def _last_told(log: SessionLog) -> date | None:

@@ -2,5 +2,6 @@
 
 from dshd.environment.environment import Environment
 from dshd.environment.errors import SetupFailed
+from dshd.environment.plan import Plan
 
-__all__ = ["Environment", "SetupFailed"]
+__all__ = ["Environment", "Plan", "SetupFailed"]

@@ -25,6 +25,13 @@ class TooLarge(Exception):
     pass
 
 
+def count_files(store: Git) -> int:
+    """In the latest snapshot, as the index's header has it."""
+    with suppress(OSError), open(os.path.join(store.folder, "index"), "rb") as index:
+        return int.from_bytes(index.read(12)[8:], "big")
+    return 0
+
+
 class Index:
     """With `keep_unread`, a file that cannot be read stays as it last was, rather than absent."""
 

@@ -1,0 +1,28 @@
+"""Programs that look a sandbox over after `setup`. They are sent there as text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from dshd.environment.errors import SetupFailed
+from dshd.sandbox import Sandbox
+
+_PYTHON = ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c")
+_SECONDS = 1800
+
+
+async def ask_guest(
+    sandbox: Sandbox, program: str, request: str, env: Mapping[str, str] | None = None
+) -> list[str]:
+    """Run one of them with `request` as its input. Each answers with a few paths."""
+    argv = [*_PYTHON, Path(__file__).with_name(f"{program}.py").read_text()]
+    done = await sandbox.communicate(argv, request.encode(), cwd="/", env=env, timeout=_SECONDS)
+    try:
+        return TypeAdapter(list[str]).validate_json(done.stdout)
+    except ValidationError as error:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        raise SetupFailed(
+            f"What `setup` left could not be checked: {said or 'there was no answer'}.",
+            "Check that `setup` leaves its files readable, and that the disk has room.",
+        ) from error

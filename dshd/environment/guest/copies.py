@@ -1,0 +1,138 @@
+"""Finds what `setup` has made from the project's own code, which a later tree would outdate.
+
+A copy among Python's packages is replaced by a pointer to the source, as an editable install would
+have it. The answer lists some of what is left: code that only running `setup` again can renew.
+"""
+
+from __future__ import annotations
+
+import csv
+import filecmp
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+_ROOT = Path("/workspace")
+_CODE = re.compile(r"\.(py|pyz|whl|[cm]?js|so(\.\d+)*|node|wasm|a|o|class|jar)$")
+_ONLY_A_VERSION = re.compile(r"_*version_*\.py$")
+# Others' code, and what its own tool renews.
+_PASSED_OVER = {".git", "node_modules", "vendor", ".yarn", ".husky", ".eggs", "target"}
+_LINKS = "dshd-workspace"
+
+
+def site_folders() -> Iterator[Path]:
+    for top in ("/opt", "/usr/local", "/home", _ROOT):
+        for folder, inner, _ in os.walk(top):
+            if os.path.basename(folder) in ("site-packages", "dist-packages"):
+                inner.clear()
+                if os.access(folder, os.W_OK):
+                    yield Path(folder)
+            inner[:] = set(inner) - {"node_modules", ".git"}
+
+
+def from_an_index(site: Path) -> set[Path]:
+    """The files of packages that were downloaded, even if the project has their like."""
+    files: set[Path] = set()
+    for record in site.glob("*.dist-info/RECORD"):
+        origin = record.with_name("direct_url.json")
+        if not (origin.exists() and json.loads(origin.read_text())["url"].startswith("file:")):
+            files.update(
+                site / row[0] for row in csv.reader(record.read_text().splitlines()) if row
+            )
+    return files
+
+
+def source_of(copy: Path, files: list[Path], by_name: dict[str, list[Path]]) -> Path | None:
+    """The project's folder or module that has the most of these files, in the same places."""
+    votes: Counter[Path] = Counter()
+    for file in files:
+        inner = file.relative_to(copy).parts
+        for twin in by_name.get(file.name, ()):
+            source = Path(*twin.parts[: len(twin.parts) - len(inner)])
+            if source.joinpath(*inner) == twin and filecmp.cmp(file, twin, shallow=False):
+                votes[source] += (file.stat().st_size > 0) * 2 + (source.name == copy.name)
+    best = sorted(+votes, key=lambda source: (-votes[source], len(source.parts), source))
+    return best[0] if best else None
+
+
+def point_to(source: Path, copy: Path, files: list[Path], site: Path) -> None:
+    for file in files:
+        place = source / file.relative_to(copy)
+        if file.suffix == ".pyc" or os.path.lexists(place):
+            file.unlink()
+        else:  # the build made it
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file, place)
+    for folder, _, _ in os.walk(copy, topdown=False):
+        if not os.listdir(folder):
+            os.rmdir(folder)
+    search = source.parent
+    if source.name != copy.name:
+        search = site / _LINKS
+        search.mkdir(exist_ok=True)
+        (search / copy.name).symlink_to(source)
+    with open(site / f"{_LINKS}.pth", "a") as paths:
+        print(search, file=paths)
+
+
+def replace_copies(site: Path, by_name: dict[str, list[Path]]) -> Iterator[Path]:
+    """Gives the installed files of the project's for which no source was found."""
+    foreign = from_an_index(site)
+    for copy in [*site.iterdir(), *site.glob("*.egg/*")]:
+        name = copy.name.partition(".")[0]
+        if copy.is_symlink() or name.startswith(("__", "_virtualenv", "_editable")):
+            continue
+        if copy.suffix in ("", ".py", ".so") and name.isidentifier():
+            found = copy.rglob("*") if copy.is_dir() else [copy]
+            files = [file for file in found if file.is_file() and file not in foreign]
+            modules = [file for file in files if file.suffix == ".py"]
+            if source := source_of(copy, modules, by_name):
+                point_to(source, copy, files, site)
+            else:
+                yield from files
+
+
+def drop_staged_copies(tracked: set[Path]) -> None:
+    """setuptools installs from build/lib, and never takes a deleted module out of it."""
+    for project in {file.parent for file in tracked if file.stem in ("pyproject", "setup")}:
+        for staged in project.glob("build/lib*"):
+            if any(project.glob("build/bdist.*")) and tracked.isdisjoint(staged.rglob("*")):
+                shutil.rmtree(staged, ignore_errors=True)
+
+
+def files_under(top: str | Path) -> Iterator[Path]:
+    for folder, inner, names in os.walk(top):
+        inner[:] = () if "pyvenv.cfg" in names else set(inner) - _PASSED_OVER
+        yield from (Path(folder, name) for name in names)
+
+
+def is_code(file: Path) -> bool:
+    if _ONLY_A_VERSION.match(file.name) or file.name.startswith(".pnp."):
+        return False
+    return bool(_CODE.search(file.name)) or os.access(file, os.X_OK)
+
+
+def main() -> None:
+    listing = ["git", f"--git-dir={sys.stdin.read()}", "ls-files", "-z"]
+    paths = os.fsdecode(subprocess.check_output(listing)).split("\0")[:-1]
+    tracked = {_ROOT / path for path in paths}
+    by_name = defaultdict(list)
+    for file in tracked:
+        if file.suffix == ".py" and file.is_file():
+            by_name[file.name].append(file)
+    made = [file for site in list(site_folders()) for file in replace_copies(site, by_name)]
+    drop_staged_copies(tracked)
+    for top in (_ROOT, *os.environ.get("PYTHONPATH", "").split(":")):
+        if os.path.isabs(top) and os.access(top, os.W_OK):
+            made += (file for file in files_under(top) if file not in tracked)
+    print(json.dumps([ascii(str(file))[1:-1] for file in made if is_code(file)][:5]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""The values of `setup_env`: who gets them, and keeping them out of output and images."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from urllib.parse import unquote
+
+from dshd.environment.errors import SetupFailed
+from dshd.environment.guest import ask_guest
+from dshd.log.store import Store as Log
+from dshd.sandbox import Sandbox
+from dshd.wire.events import parse_event
+from dshd.wire.events.workspace import Landed
+from dshd.workspace.errors import in_thread
+from dshd.workspace.host import is_repository
+from dshd.workspace.portable.git import Git, joined
+from dshd.workspace.projects import Project
+
+_SHORTEST = 6  # anything shorter would be found everywhere
+_CREDENTIALS = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
+
+
+class Secrets:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.values = values
+        self._names = {
+            piece: name
+            for name, value in values.items()
+            for piece in _pieces(value)
+            if len(piece) >= _SHORTEST
+        }
+
+    def hide(self, line: str) -> str:
+        for piece in sorted(self._names, key=len, reverse=True):
+            line = line.replace(piece, f"${self._names[piece]}")
+        return _CREDENTIALS.sub("://****@", line)
+
+    async def purge(self, sandbox: Sandbox) -> None:
+        """Delete the caches and logs that hold a value. Any other such file is `SetupFailed`."""
+        if not self._names:
+            return
+        if found := await ask_guest(sandbox, "leaks", json.dumps(list(self._names))):
+            raise SetupFailed(
+                f"`setup` left a value from `setup_env` in {self.hide(', '.join(found))}, "
+                "where the agent could read it.",
+                "Have `setup` delete that before it ends. "
+                "If the value is no secret, move it to `env` in .dshd/config.toml.",
+            )
+
+
+def _pieces(value: str) -> set[str]:
+    passwords = _CREDENTIALS.findall(value)
+    return {*map(str.strip, value.splitlines()), *passwords, *map(unquote, passwords)}
+
+
+async def written_by_agents(log: Log, project: Project, inputs: Mapping[str, str]) -> list[str]:
+    """Those of the files that are just as a session landed them, and not yet committed."""
+    root = project.host.root
+    lines = await log.read(lambda database: database.project_events(str(root), Landed.type))
+
+    def find() -> list[str]:
+        landings = (parse_event(line).data for line in lines)
+        landed = {
+            (landing.after, change.path)
+            for landing in landings
+            if isinstance(landing, Landed)
+            for change in landing.changes
+            if change.path in inputs
+        }
+        blobs = _blobs(project.store.git, landed)
+        paths = {path for tree, path in landed if blobs[tree, path] in (inputs[path], None)}
+        return sorted(paths - _committed(root, {path: inputs[path] for path in paths}))
+
+    return await in_thread(find)
+
+
+def _committed(root: Path, files: Mapping[str, str]) -> set[str]:
+    if not is_repository(root):
+        return set()
+    blobs = _blobs(Git.repository(str(root)), [("HEAD", path) for path in files])
+    return {path for (_, path), blob in blobs.items() if blob == files[path]}
+
+
+def _blobs(git: Git, places: Collection[tuple[str, str]]) -> dict[tuple[str, str], str | None]:
+    """The blob at each tree and path, or None if that cannot be told."""
+    asked = [(tree, path) for tree, path in places if "\n" not in path]
+    feed = joined((f"{tree}:{path}" for tree, path in asked), "\n")
+    said = git.line("cat-file", "--batch-check=%(objectname)", feed=feed).split("\n")
+    found = {place: line for place, line in zip(asked, said, strict=False) if " " not in line}
+    return {place: found.get(place) for place in places}
