@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import anyio
 from pydantic import BaseModel, ConfigDict
@@ -38,10 +38,12 @@ class CallContext:
 class Tool(ABC, Generic[A]):
     """Something that the model may call. A `DshdError` from `run` becomes an error result."""
 
-    name: ClassVar[str]
-    description: ClassVar[str]
-    parallel_safe: ClassVar[bool] = False
+    name: str
+    description: str
     arguments: type[A]
+    schema: dict[str, Any] | None = None  # what the model is told, if not that of `arguments`
+    parallel_safe: ClassVar[bool] = False
+    only_reads: ClassVar[bool] = False  # so the sandbox's files need not be saved after it
 
     def actions(self, arguments: A, cwd: str) -> Sequence[Action]:
         """What the call would do, for policy to judge."""

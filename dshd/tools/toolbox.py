@@ -28,6 +28,9 @@ class Toolbox:
     def parallel_safe(self, name: str) -> bool:
         return name in self.tools and self.tools[name].parallel_safe
 
+    def only_reads(self, name: str) -> bool:
+        return name in self.tools and self.tools[name].only_reads
+
     def parse(self, name: str, raw: str) -> tuple[Tool[Any], Arguments]:
         if name not in self.tools:
             raise BadCall(
@@ -70,4 +73,4 @@ def _schema_of(arguments: type[Arguments]) -> dict[str, Any]:
 
 
 def _schema(tool: Tool[Arguments]) -> dict[str, Any]:
-    return _schema_of(tool.arguments)
+    return tool.schema or _schema_of(tool.arguments)

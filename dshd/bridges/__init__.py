@@ -1,0 +1,1 @@
+"""Other protocols in front of the daemon, built on its client."""

@@ -1,0 +1,132 @@
+"""Serves the Agent Client Protocol on standard input and output."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from dshd import __version__
+from dshd.bridges.acp.thread import Thread
+from dshd.bridges.waiting import wait_for
+from dshd.bridges.wording import Wording, valid
+from dshd.client import Client
+from dshd.config.settings import load_user_config
+from dshd.wire.errors import DshdError, NotFound, UsageError
+from dshd.wire.options import Options
+from dshd.wire.sessions import SessionInfo
+
+_CODES = {UsageError: -32602, NotFound: -32002}
+_INTERNAL_ERROR = -32603
+
+
+class Agent:
+    """The SDK calls these by name, with each field of a request as a keyword."""
+
+    def __init__(self, options: Options, wording: Wording) -> None:
+        self._options = options
+        self._wording = wording
+        self._threads: dict[str, Thread] = {}
+
+    def on_connect(self, editor: acp.Client) -> None:
+        self._editor = editor
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="dshd", version=__version__),
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities()
+                ),
+            ),
+            auth_methods=[],
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        with _explained():
+            client = _client_in(cwd)
+            preface = self._of_editors_servers(client, mcp_servers or ())
+            thread = self._open(client, await wait_for(client.create), preface)
+        return schema.NewSessionResponse(session_id=thread.id)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        with _explained():
+            client = _client_in(cwd)
+            session = await wait_for(client.session, session_id)
+            if session.id != session_id or session.project != await wait_for(client.project):
+                raise NotFound(f"{cwd} has no session {session_id!r}.", "`dshd ls` lists them.")
+            preface = self._of_editors_servers(client, mcp_servers or ())
+            await self._open(client, session, preface).replay()
+        return schema.LoadSessionResponse()
+
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+        with _explained():
+            found = await wait_for(_client_in(cwd or "/").sessions, everywhere=cwd is None)
+        listed = [
+            schema.SessionInfo(
+                session_id=session.id,
+                cwd=cwd or valid(os.path.normpath(f"{session.project}/{session.subfolder}")),
+                title=self._wording.visible(session.title),
+                updated_at=datetime.fromtimestamp(session.updated / 1000, UTC).isoformat(),
+            )
+            for session in found
+        ]
+        return schema.ListSessionsResponse(sessions=listed)
+
+    async def prompt(
+        self, session_id: str, prompt: Sequence[object], **_: Any
+    ) -> schema.PromptResponse:
+        with _explained():
+            if session_id not in self._threads:
+                raise NotFound(f"The session {session_id!r} is not open.", "Load it first.")
+            return schema.PromptResponse(stop_reason=await self._threads[session_id].prompt(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.get(session_id):
+            await thread.cancel()
+
+    def _open(self, client: Client, session: SessionInfo, preface: str) -> Thread:
+        thread = Thread(self._editor, client, session, self._options, self._wording)
+        thread.preface = preface
+        self._threads[session.id] = thread
+        return thread
+
+    def _of_editors_servers(self, client: Client, servers: Sequence[Any]) -> str:
+        """None is started: an editor also takes them from the project, which a model can write."""
+        own = load_user_config(client.home).mcp if servers else {}
+        if names := ", ".join(server.name for server in servers if server.name not in own):
+            return self._wording.visible(
+                f"dshd starts only the MCP servers in your own config, and so not: {names}."
+                f"\nTo use one, add it as [mcp.NAME] to {client.home.config_file}."
+            )
+        return ""
+
+
+def _client_in(cwd: str) -> Client:
+    if not os.path.isabs(cwd) or not os.path.isdir(cwd):
+        raise UsageError(f"{cwd!r} is not the full path of a folder.", "Open the project's folder.")
+    return Client(cwd=cwd)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except DshdError as error:
+        code = _CODES.get(type(error), _INTERNAL_ERROR)
+        raise acp.RequestError(code, valid(str(error))) from error
+
+
+async def serve(options: Options, wording: Wording) -> None:
+    """Until the editor hangs up. A turn that is running goes on in the daemon."""
+    await acp.run_agent(cast(acp.Agent, Agent(options, wording)))

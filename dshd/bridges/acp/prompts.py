@@ -1,0 +1,68 @@
+"""What an editor sends as a prompt, as input for a session. No file is read on its behalf."""
+
+import base64
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from acp import schema
+
+from dshd.bridges.acp.blocks import fenced
+from dshd.policy.actions import WORKSPACE
+from dshd.wire.errors import UsageError
+from dshd.wire.images import LARGEST_IMAGE, image_type
+from dshd.wire.messages import Image
+
+
+def as_input(blocks: Iterable[object], root: Path) -> tuple[str, list[Image]]:
+    """A mention stays where it was in the sentence, and what it brings follows the text."""
+    words: list[str] = []
+    attached: list[str] = []
+    images: list[Image] = []
+    for block in blocks:
+        match block:
+            case schema.TextContentBlock(text=text):
+                words.append(text)
+            case schema.ImageContentBlock(data=data):
+                images.append(_image(data))
+            case schema.ResourceContentBlock(uri=uri):
+                words.append(_place(uri, root))
+            case schema.EmbeddedResourceContentBlock(resource=resource):
+                words.append(_place(resource.uri, root))
+                if isinstance(resource, schema.TextResourceContents):
+                    attached.append(f"{words[-1]}:\n{fenced(resource.text)}")
+                elif (resource.mime_type or "").startswith("image/"):
+                    images.append(_image(resource.blob))
+            case _:
+                raise UsageError("dshd takes text, images and files only.", "Leave the rest out.")
+    said = _joined(words) or ("See the image." if images else "")
+    return "\n\n".join([said, *attached]), images
+
+
+def _joined(words: list[str]) -> str:
+    pairs = zip(["", *words], words, strict=False)
+    return "".join(f" {w}" if last[-1:].strip() and w[:1].strip() else w for last, w in pairs)
+
+
+def _place(uri: str, root: Path) -> str:
+    """Where the model finds it."""
+    parts = urlsplit(uri) if uri.startswith("file:") else None
+    if parts is None:
+        return uri
+    path = Path(unquote(parts.path))
+    lines = f"#{parts.fragment}" if parts.fragment else ""
+    if (real := path.parent.resolve() / path.name).is_relative_to(root):
+        return f"{WORKSPACE / real.relative_to(root)}{lines}"
+    return f"{path}{lines} (outside the project, and so not in the sandbox)"
+
+
+def _image(data: str) -> Image:
+    try:
+        content = base64.b64decode(data)
+    except ValueError:
+        content = b""
+    if not (kind := image_type(content)):
+        raise UsageError("An image is not a PNG, JPEG, GIF or WebP file.", "Convert it to one.")
+    if len(content) > LARGEST_IMAGE:
+        raise UsageError("An image is too large.", f"Scale it to under {LARGEST_IMAGE:,} bytes.")
+    return Image(media_type=kind, data=base64.b64encode(content).decode())

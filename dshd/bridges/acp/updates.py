@@ -1,0 +1,204 @@
+"""A session's events as the updates that an editor draws. It does no I/O."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from acp import schema
+from pydantic import TypeAdapter
+
+from dshd.bridges.acp.blocks import Content, edits, fenced, text_block, verbatim
+from dshd.bridges.wording import Wording, valid
+from dshd.policy.actions import WORKSPACE
+from dshd.wire.chunks import ReasoningDelta, TextDelta
+from dshd.wire.events import Payload, loop
+from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, PolicyDecision
+from dshd.wire.events.session import InboxQueued
+from dshd.wire.notices import Notice
+from dshd.wire.sessions import SessionInfo
+
+Update = (
+    schema.UserMessageChunk
+    | schema.AgentMessageChunk
+    | schema.AgentThoughtChunk
+    | schema.ToolCallStart
+    | schema.ToolCallProgress
+    | schema.AgentPlanUpdate
+)
+
+_KINDS: dict[str, schema.ToolKind] = {
+    **dict.fromkeys(("read", "skill"), "read"),
+    **dict.fromkeys(("write", "edit"), "edit"),
+    **dict.fromkeys(("glob", "grep"), "search"),
+    **dict.fromkeys(("bash", "job_output", "job_kill", "run_tests"), "execute"),
+    **dict.fromkeys(("task", "todo"), "think"),
+}
+_ASK_KINDS: dict[str, schema.ToolKind] = {"landing": "edit", "net": "fetch", "plan": "switch_mode"}
+_LIVE_OUTPUT = 8000  # characters; each update replaces the last
+_OBJECT = TypeAdapter(dict[str, Any])
+
+
+@dataclass
+class _Row:
+    """A call as the editor lists it. A model may use one call id again in a later step."""
+
+    id: str
+    title: str
+    output: str = ""
+
+
+class Updates:
+    def __init__(self, session: SessionInfo, wording: Wording) -> None:
+        self._session = session
+        self._wording = wording
+        self._calls: dict[str, _Row] = {}  # those that are open, by call id
+        self._asks: dict[str, _Row] = {}  # each open ask's call, or a row of its own
+        self._aside = False
+        self._gap = ""  # what parts the next message from the one before
+
+    def of_event(self, seq: int, data: Payload) -> Iterator[Update]:
+        match data:
+            case InboxQueued(origin="user"):
+                yield from self._input(data)
+            case loop.StepStart(aside=aside):
+                self._aside = bool(aside)
+            case loop.AssistantChunk() if not self._aside:
+                yield from self._chunks(data)
+            case loop.AssistantMessage(text=text) if text and not self._aside:
+                self._gap = "\n\n"
+            case loop.ToolCall():
+                yield self._start(f"call-{seq}", data)
+            case loop.ToolResult():
+                yield from self._end(data)
+            case _:
+                yield from self._of_decisions(data)
+
+    def of_notice(self, notice: Notice) -> Iterator[Update]:
+        if notice.call_id is None:
+            yield schema.AgentThoughtChunk(content=text_block(f"{notice.text}\n\n"))
+        elif row := self._calls.get(notice.call_id):
+            row.output = (row.output + notice.text)[-_LIVE_OUTPUT:]
+            yield schema.ToolCallProgress(tool_call_id=row.id, content=[verbatim(row.output)])
+
+    def remark(self, text: str) -> Update:
+        """dshd's own words, set apart from the model's."""
+        self._gap = "\n\n"
+        return schema.AgentMessageChunk(content=text_block(f"\n\n{fenced(text)}"))
+
+    def to_approve(self, ask: ApprovalAsked) -> schema.ToolCallUpdate:
+        """All of the subject, never cut: what runs is what was shown."""
+        language = "diff" if ask.subject.startswith(("diff ", "--- ")) else ""
+        content: list[Any] = [verbatim(self._wording.visible(ask.subject), language)]
+        if grounds := self._wording.grounds(ask):
+            content.append(verbatim(grounds))
+        row = self._asks[ask.id]
+        return schema.ToolCallUpdate(tool_call_id=row.id, title=row.title, content=content)
+
+    def _input(self, data: InboxQueued) -> Iterator[Update]:
+        self._gap = ""
+        yield schema.UserMessageChunk(content=text_block(data.text))
+        for image in data.images:
+            block = schema.ImageContentBlock(data=image.data, mime_type=image.media_type)
+            yield schema.UserMessageChunk(content=block)
+
+    def _chunks(self, data: loop.AssistantChunk) -> Iterator[Update]:
+        if thought := "".join(c.text for c in data.chunks if isinstance(c, ReasoningDelta)):
+            yield schema.AgentThoughtChunk(content=text_block(thought))
+        if text := "".join(c.text for c in data.chunks if isinstance(c, TextDelta)):
+            yield self._say(text)
+
+    def _say(self, text: str) -> Update:
+        gap, self._gap = self._gap, ""
+        return schema.AgentMessageChunk(content=text_block(gap + text))
+
+    def _start(self, row_id: str, call: loop.ToolCall) -> Update:
+        title = self._wording.visible(self._wording.call_title(call.name, call.arguments))
+        self._calls[call.call_id] = _Row(row_id, title)
+        arguments = _parsed(call.arguments)
+        path = self._on_host(arguments.get("path"))
+        return schema.ToolCallStart(
+            tool_call_id=row_id,
+            title=title,
+            kind=_KINDS.get(call.name, "other"),
+            status="pending",
+            locations=[schema.ToolCallLocation(path=valid(str(path)))] if path else None,
+            raw_input=arguments,
+        )
+
+    def _end(self, result: loop.ToolResult) -> Iterator[Update]:
+        if not (row := self._calls.pop(result.call_id, None)):
+            return
+        well = result.outcome == "ok" and not result.exit_code
+        ended = schema.ToolCallProgress(
+            tool_call_id=row.id, status="completed" if well else "failed"
+        )
+        display = result.display or loop.Display()
+        content: list[Content] = []
+        if display.diff and (path := self._on_host(posixpath.join(WORKSPACE, display.path or ""))):
+            content, line = edits(path, display.diff)
+            ended.locations = [schema.ToolCallLocation(path=valid(str(path)), line=line)]
+        if not result.concluded:
+            ended.content = list(content or [verbatim(result.content)])
+        yield ended
+        if result.concluded and result.content:
+            yield self._say(result.content)
+        if display.todos is not None:
+            yield schema.AgentPlanUpdate(
+                entries=[
+                    schema.PlanEntry(
+                        content=valid(todo.text), status=todo.status, priority="medium"
+                    )
+                    for todo in display.todos
+                ]
+            )
+
+    def _of_decisions(self, data: Payload) -> Iterator[Update]:
+        match data:
+            case PolicyDecision(verdict="allow", call_id=call_id) if call_id in self._calls:
+                row_id = self._calls[call_id].id
+                yield schema.ToolCallProgress(tool_call_id=row_id, status="in_progress")
+            case ApprovalAsked():
+                yield from self._asked(data)
+            case ApprovalDecided(id=ask, closing=closing):
+                yield from self._decided(ask, approved=closing == "approved")
+            case _ if told := self._wording.happening(data, self._session.id):
+                yield self.remark(told)
+
+    def _asked(self, ask: ApprovalAsked) -> Iterator[Update]:
+        if ask.kind == "question":
+            yield self._say(ask.subject)
+            self._gap = "\n\n"
+        elif ask.kind == "call" and ask.call_id in self._calls:
+            self._asks[ask.id] = self._calls[ask.call_id]
+        else:
+            row = self._asks[ask.id] = _Row(f"ask-{ask.id}", self._wording.visible(ask.title))
+            kind = _ASK_KINDS.get(ask.kind, "other")
+            yield schema.ToolCallStart(
+                tool_call_id=row.id, title=row.title, kind=kind, status="pending"
+            )
+
+    def _decided(self, ask: str, *, approved: bool) -> Iterator[Update]:
+        row = self._asks.pop(ask, None)
+        if row and row.id == f"ask-{ask}":
+            status: schema.ToolCallStatus = "completed" if approved else "failed"
+            yield schema.ToolCallProgress(tool_call_id=row.id, status=status)
+        elif row and approved:
+            yield schema.ToolCallProgress(tool_call_id=row.id, status="in_progress", content=[])
+
+    def _on_host(self, path: object) -> Path | None:
+        """Where a path of the sandbox is for the editor, if it is in the project."""
+        if not isinstance(path, str) or "\0" in path:
+            return None
+        whole = Path(posixpath.normpath(posixpath.join(WORKSPACE, self._session.subfolder, path)))
+        if not whole.is_relative_to(WORKSPACE):
+            return None
+        return self._session.project / whole.relative_to(WORKSPACE)
+
+
+def _parsed(arguments: str) -> dict[str, Any]:
+    try:
+        return _OBJECT.validate_json(valid(arguments))
+    except ValueError:
+        return {}

@@ -1,0 +1,1 @@
+"""An MCP server that lends a session to another agent."""

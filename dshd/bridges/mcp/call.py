@@ -1,0 +1,92 @@
+"""One tool call, which the daemon runs as a turn of its own, and what came of it."""
+
+import math
+from collections.abc import Iterator
+
+import anyio
+from mcp import types
+
+from dshd.bridges.waiting import each, wait_for
+from dshd.bridges.wording import Wording, valid
+from dshd.client import Client
+from dshd.client.typed import Item
+from dshd.wire.api import TurnReport
+from dshd.wire.events import Event, Payload
+from dshd.wire.events.loop import ToolResult, TurnCancel, TurnStart
+from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
+from dshd.wire.events.session import InboxQueued
+from dshd.wire.events.workspace import BroughtIn, Lost
+from dshd.wire.notices import Notice
+
+News = Notice | ApprovalAsked | ApprovalDecided
+
+# The result itself tells of these, or a notice that is written for a model does.
+_TOLD_OTHERWISE = (ApprovalDecided, BroughtIn, Lost, TurnCancel)
+
+
+def text_result(text: str, *, failed: bool = False) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=valid(text))], is_error=failed)
+
+
+class Call:
+    """It can outlast the request that began it, since newer clients answer an ask with another."""
+
+    def __init__(self) -> None:
+        self.tell, self.news = anyio.create_memory_object_stream[News](math.inf)
+        self.asks: dict[str, ApprovalAsked] = {}  # those that are open
+        self.cancelled = anyio.Event()
+        self.result = text_result("The call was cancelled before it began.", failed=True)
+
+    async def follow(
+        self, client: Client, session: str, items: Iterator[Item], wording: Wording
+    ) -> types.CallToolResult:
+        async def pass_on_cancel() -> None:
+            await self.cancelled.wait()
+            with anyio.CancelScope(shield=True):  # or it could reach the next call
+                await wait_for(client.cancel, session)
+
+        events: list[Payload] = []
+        async with anyio.create_task_group() as tasks:
+            async for item in each(items):
+                match item:
+                    case Event(data=TurnStart()):
+                        tasks.start_soon(pass_on_cancel)
+                    case Event(data=data):
+                        events.append(data)
+                        self._see(data)
+                    case Notice():
+                        self.tell.send_nowait(item)
+                    case TurnReport():
+                        report = item
+            tasks.cancel_scope.cancel()
+        return _result(events, report, wording)
+
+    def _see(self, data: Payload) -> None:
+        if isinstance(data, ApprovalAsked):
+            self.asks[data.id] = data
+            self.tell.send_nowait(data)
+        elif isinstance(data, ApprovalDecided):
+            del self.asks[data.id]
+            self.tell.send_nowait(data)
+
+
+def _result(events: list[Payload], report: TurnReport, wording: Wording) -> types.CallToolResult:
+    """The tool's own output, and then what dshd did around it."""
+    content: list[types.ContentBlock] = []
+    notes: list[str | None] = []
+    outcome = None
+    for data in events:
+        if isinstance(data, ToolResult):
+            outcome = data.outcome
+            content.append(types.TextContent(text=valid(data.content)))
+            for image in data.images or ():
+                content.append(types.ImageContent(data=image.data, mime_type=image.media_type))
+        elif isinstance(data, InboxQueued) and data.origin == "dshd":
+            notes.append(data.text)
+        elif not isinstance(data, _TOLD_OTHERWISE):
+            notes.append(wording.happening(data, report.session))
+    notes.append("The call was cancelled." if report.reason == "aborted" else report.message)
+    if said := "\n".join(filter(None, notes)):
+        content.append(types.TextContent(text=valid(f"[dshd]\n{said}")))
+    failed = outcome != "ok" or report.reason != "completed"
+    return types.CallToolResult(content=content, is_error=failed)

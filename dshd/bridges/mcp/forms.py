@@ -1,0 +1,38 @@
+"""An ask as a form for the other agent's user, and what they make of it."""
+
+from typing import Any
+
+from mcp import types
+from mcp.server.session import ServerSession
+
+from dshd.bridges.wording import SCOPES, Wording
+from dshd.wire.events.policy import ApprovalAsked, Scope
+
+
+def shows_forms(session: ServerSession) -> bool:
+    able = session.client_capabilities and session.client_capabilities.elicitation
+    return able is not None and (able.form is not None or able.url is None)
+
+
+def form_for(ask: ApprovalAsked, wording: Wording) -> types.ElicitRequest:
+    """All of the subject, never cut: what runs is what was shown."""
+    fields: dict[str, Any] = {}
+    if ask.remembers:
+        choice = {"enum": list(SCOPES), "enumNames": list(SCOPES.values()), "default": "once"}
+        fields["scope"] = {"type": "string", "title": "For how long", **choice}
+    parts = (f"dshd: {ask.title}", ask.subject.rstrip("\n"), wording.grounds(ask))
+    return types.ElicitRequest(
+        params=types.ElicitRequestFormParams(
+            mode="form",
+            message=wording.visible("\n\n".join(filter(None, parts))),
+            requested_schema={"type": "object", "properties": fields},
+        )
+    )
+
+
+def scope_of(ask: ApprovalAsked, reply: object) -> Scope | None:
+    """None is a no, as is anything but a form that was accepted."""
+    if not isinstance(reply, types.ElicitResult) or reply.action != "accept":
+        return None
+    chosen = (reply.content or {}).get("scope") if ask.remembers else None
+    return next((scope for scope in SCOPES if scope == chosen), "once")

@@ -1,0 +1,100 @@
+"""The tools for looking back over a session, and for taking its work back."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Sequence
+
+from mcp import types
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from dshd.bridges.wording import Wording
+from dshd.client import Client
+from dshd.wire.errors import Conflict, UsageError
+from dshd.wire.events import Event
+from dshd.wire.events.loop import ToolCall, ToolResult
+
+_LONGEST_DIFF = 60_000
+_LONGEST_LIST = 200
+
+
+class Review(BaseModel):
+    """A subclass is a tool: its name, its docstring and its fields are what the model sees."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @abstractmethod
+    def run(self, client: Client, session: str, wording: Wording) -> str: ...
+
+
+class Diff(Review):
+    """Show all that your calls have changed, without the user's own edits."""
+
+    held: bool = Field(False, description="Only what is held, and has not reached the user.")
+
+    def run(self, client: Client, session: str, wording: Wording) -> str:
+        patch = client.patch(session, held=self.held)
+        if len(patch) <= _LONGEST_DIFF:
+            return patch.decode(errors="replace") or "No changes."
+        files = [f"{file.status} {file.path}" for file in client.changes(session, held=self.held)]
+        start = patch[:_LONGEST_DIFF].decode(errors="replace").rpartition("\n")[0]
+        return f"{start}\n[The rest is left out. The diff has these files.]\n{_listed(files)}"
+
+
+class Log(Review):
+    """List this session's calls, each with its outcome and what landed or was held."""
+
+    last: int = Field(20, ge=1, le=_LONGEST_LIST, description="How many of the latest calls.")
+
+    def run(self, client: Client, session: str, wording: Wording) -> str:
+        calls: deque[list[str]] = deque(maxlen=self.last)
+        for item in client.events(session):
+            match item:
+                case Event(data=ToolCall(turn=turn, name=name, arguments=arguments)):
+                    calls.append([f"{turn}. {wording.call_title(name, arguments)}"])
+                case Event(data=ToolResult(outcome=outcome, exit_code=code)) if calls:
+                    calls[-1].append(f"{outcome}, exit code {code}" if code else outcome)
+                case Event(data=data) if calls:
+                    calls[-1] += wording.happening(data, session).splitlines()
+        listed = ("\n   ".join(lines) for lines in calls)
+        return "\n".join([f"Session {session}. The user sees it with `dshd log`.", *listed])
+
+
+class Undo(Review):
+    """Take back the latest landing that still stands, keeping the user's edits since."""
+
+    def run(self, client: Client, session: str, wording: Wording) -> str:
+        undone = client.undo(session)
+        if undone.conflicts:
+            raise Conflict(
+                f"Nothing was undone, since later edits conflict in:\n{_listed(undone.conflicts)}"
+            )
+        changes = [f"{change.status} {change.path}" for change in undone.changes]
+        return f"Undone.\n{_listed(changes)}"
+
+
+REVIEWS: dict[str, type[Review]] = {"diff": Diff, "log": Log, "undo": Undo}
+
+
+def review_tools() -> list[types.Tool]:
+    return [
+        types.Tool(
+            name=name,
+            description=kind.__doc__,
+            input_schema={"type": "object", "properties": kind.model_json_schema()["properties"]},
+            annotations=types.ToolAnnotations(read_only_hint=kind is not Undo),
+        )
+        for name, kind in REVIEWS.items()
+    ]
+
+
+def parse_review(name: str, arguments: object) -> Review:
+    try:
+        return REVIEWS[name].model_validate(arguments)
+    except ValidationError as error:
+        problems = "; ".join(f"{found['loc'][0]}: {found['msg']}" for found in error.errors()[:10])
+        raise UsageError(f"The arguments for `{name}` are not valid ({problems}).") from error
+
+
+def _listed(lines: Sequence[str]) -> str:
+    more = [f"… and {len(lines) - _LONGEST_LIST:,} more"] if len(lines) > _LONGEST_LIST else []
+    return "\n".join([*lines[:_LONGEST_LIST], *more])

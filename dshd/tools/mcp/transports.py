@@ -1,0 +1,214 @@
+"""The ways to a server: a process in the sandbox, one on the host, or HTTP. None is trusted."""
+
+import os
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+import httpx2
+from anyio.abc import ByteReceiveStream, ByteSendStream, ObjectReceiveStream, ObjectSendStream
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+
+from dshd.config.limits import MIB
+from dshd.config.mcp import McpServer
+from dshd.sandbox import Sandbox
+from dshd.wire.errors import DshdError
+
+Streams = tuple[Any, Any]  # what the SDK reads messages from, and writes them to
+
+_MOST_BYTES = 32 * MIB
+_LEAST_COST = 1024  # of a message, so that a flood of tiny ones ends as soon
+_LAST_WORDS = 16_384
+_GRACE_SECONDS = 2
+
+
+class Broken(DshdError):
+    """The connection is of no more use. `said` is the end of the server's standard error."""
+
+    def __init__(self, cause: str, cure: str = "", said: str = "") -> None:
+        super().__init__(cause, cure)
+        self.said = said
+
+
+class Allowance:
+    """How much a server may send from one request to the next."""
+
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        self._left = _MOST_BYTES
+
+    def spend(self, data: bytes) -> None:
+        self._left -= len(data) + _LEAST_COST * data.count(b"\n")
+        if self._left < 0:
+            raise Broken("It sent far more than an answer can hold.")
+
+
+@dataclass(frozen=True)
+class _Process:
+    stdin: ByteSendStream
+    stdout: ByteReceiveStream
+    stderr: ByteReceiveStream
+    wait: Callable[[], Awaitable[int | None]]
+
+
+@asynccontextmanager
+async def in_sandbox(
+    server: McpServer, allowance: Allowance, sandbox: Sandbox
+) -> AsyncIterator[Streams]:
+    async def wait() -> int | None:
+        return (await process.wait()).exit_code
+
+    async with (
+        sandbox.spawn([server.command or "", *server.args], env=server.env) as process,
+        _lines(_Process(process.stdin, process.stdout, process.stderr, wait), allowance) as streams,
+    ):
+        yield streams
+
+
+@asynccontextmanager
+async def on_host(
+    server: McpServer, allowance: Allowance, env: Mapping[str, str]
+) -> AsyncIterator[Streams]:
+    argv = [os.path.expanduser(server.command or ""), *server.args]
+    try:
+        # Never from the project, where `npx` or `python -m` would find what the model wrote.
+        process = await anyio.open_process(
+            argv, cwd="/", env={**env, **server.env}, start_new_session=True
+        )
+    except OSError as error:
+        cause = f"{server.command} cannot be run: {error.strerror}."
+        raise Broken(cause, "Install it, or give its full path.") from error
+    assert process.stdin
+    assert process.stdout
+    assert process.stderr
+    try:
+        pipes = _Process(process.stdin, process.stdout, process.stderr, process.wait)
+        async with _lines(pipes, allowance) as streams:
+            yield streams
+    finally:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with anyio.move_on_after(_GRACE_SECONDS, shield=True), suppress(OSError):
+                os.killpg(process.pid, number)
+                await process.wait()
+        with anyio.move_on_after(_GRACE_SECONDS, shield=True):
+            await process.aclose()
+
+
+@asynccontextmanager
+async def _lines(process: _Process, allowance: Allowance) -> AsyncIterator[Streams]:
+    """One message a line. Raises `Broken` when the process ends."""
+    arrived, incoming = anyio.create_memory_object_stream[SessionMessage]()
+    outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
+    with arrived, incoming, outgoing, leaving:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_listen, process, allowance, arrived)
+            tasks.start_soon(_write, process.stdin, leaving)
+            yield incoming, outgoing
+            tasks.cancel_scope.cancel()
+
+
+async def _listen(
+    process: _Process, allowance: Allowance, arrived: ObjectSendStream[SessionMessage]
+) -> None:
+    said = bytearray()
+
+    async def keep_last_words() -> None:
+        async for data in process.stderr:
+            allowance.spend(data)
+            said[:] = (said + data)[-_LAST_WORDS:]
+
+    code = None
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(keep_last_words)
+        await _read(process.stdout, allowance, arrived)
+        tasks.cancel_scope.deadline = anyio.current_time() + _GRACE_SECONDS
+        code = await process.wait()
+    cause = "It closed its output." if code is None else f"It exited with code {code}."
+    raise Broken(cause, said=said.decode(errors="replace"))
+
+
+async def _read(
+    stdout: ByteReceiveStream, allowance: Allowance, arrived: ObjectSendStream[SessionMessage]
+) -> None:
+    pending = bytearray()
+    async for data in stdout:
+        allowance.spend(data)
+        pending += data
+        if b"\n" in data:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                with suppress(ValueError):  # many servers print a banner, or their log
+                    text = line.decode("utf-8-sig", "replace")
+                    message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+                    await arrived.send(SessionMessage(message))
+
+
+async def _write(stdin: ByteSendStream, leaving: ObjectReceiveStream[SessionMessage]) -> None:
+    async for item in leaving:
+        line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):  # `_listen` says why
+            await stdin.send(f"{line}\n".encode())
+
+
+class _Metered(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any, spend: Callable[[bytes], None]) -> None:
+        self._stream = stream
+        self._spend = spend
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for data in self._stream:
+            self._spend(data)
+            yield data
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@asynccontextmanager
+async def over_http(server: McpServer, allowance: Allowance) -> AsyncIterator[Streams]:
+    # The SDK catches what a response raises, so a task of our own has to raise it again.
+    report, faults = anyio.create_memory_object_stream[Broken](1)
+
+    def fail(fault: Broken) -> None:
+        with suppress(anyio.WouldBlock, anyio.ClosedResourceError):
+            report.send_nowait(fault)
+
+    def spend(data: bytes) -> None:
+        try:
+            allowance.spend(data)
+        except Broken as fault:
+            fail(fault)
+
+    async def inspect(response: httpx2.Response) -> None:
+        response.stream = _Metered(response.stream, spend)
+        if response.status_code in (401, 403) and response.request.method == "POST":
+            fail(Broken(f"It answered HTTP {response.status_code}.", "Check its `headers`."))
+
+    async def raise_fault() -> None:
+        raise await faults.receive()
+
+    make_client = partial(  # in a thread, since it reads the system's certificates
+        httpx2.AsyncClient,
+        headers={**server.headers, "accept-encoding": "identity"},
+        timeout=None,
+        event_hooks={"response": [inspect]},
+    )
+    with report, faults:
+        async with (
+            await anyio.to_thread.run_sync(make_client) as http,
+            streamable_http_client(
+                server.url or "", http_client=http, max_sse_event_size=_MOST_BYTES
+            ) as streams,
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(raise_fault)
+            yield streams
+            tasks.cancel_scope.cancel()

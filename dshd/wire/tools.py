@@ -1,0 +1,7 @@
+"""A tool as the API lists it."""
+
+from dshd.wire.messages import ToolSpec
+
+
+class OfferedTool(ToolSpec):
+    only_reads: bool
