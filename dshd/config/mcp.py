@@ -9,7 +9,9 @@ from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 from dshd.config.toml import Table
 from dshd.wire.errors import DshdError
 
-LONGEST_NAME = 24
+MCP_PREFIX = "mcp__"  # of each tool that a server gives, and of no other
+
+_LONGEST_NAME = 24
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _SECRET_NAME = re.compile(
@@ -21,9 +23,9 @@ _SHORTEST_SECRET = 6  # hiding anything shorter would mangle plain words
 
 def _check_name(name: str) -> str:
     # With no `__` in a server's name, no two servers can have a tool's full name in common.
-    if len(name) > LONGEST_NAME or not re.fullmatch(r"[A-Za-z0-9]+([-_][A-Za-z0-9]+)*", name):
+    if len(name) > _LONGEST_NAME or not re.fullmatch(r"[A-Za-z0-9]+([-_][A-Za-z0-9]+)*", name):
         raise ValueError(
-            f"Name a server with up to {LONGEST_NAME} letters and digits, joined by single - or _"
+            f"Name a server with up to {_LONGEST_NAME} letters and digits, joined by single - or _"
         )
     return name
 

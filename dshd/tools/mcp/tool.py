@@ -11,6 +11,7 @@ import anyio
 from mcp import types
 from pydantic import ConfigDict
 
+from dshd.config.mcp import MCP_PREFIX
 from dshd.sandbox.worker.excerpt import Excerpt
 from dshd.tools.base import Arguments, CallContext, Tool
 from dshd.tools.mcp.link import GetSandbox, Link
@@ -100,7 +101,7 @@ async def tools_of_server(server: str, link: Link, sandbox: GetSandbox) -> list[
 
 def full_name(server: str, tool: str) -> str:
     """A name that every provider takes. One that had to be changed ends in a hash of the old."""
-    name = f"mcp__{server}__{tool}"
+    name = f"{MCP_PREFIX}{server}__{tool}"
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if plain == name and len(name) <= _LONGEST_NAME:
         return name
