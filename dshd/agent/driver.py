@@ -18,6 +18,7 @@ from dshd.agent.skills import ReadSkill
 from dshd.agent.subtask import Task
 from dshd.agent.terms import Terms, tools_of
 from dshd.agent.turn import Turn
+from dshd.config.mcp import MCP_PREFIX
 from dshd.log.database import LogFailure
 from dshd.log.progress import Progress
 from dshd.tools.todo import SetTodos
@@ -82,6 +83,8 @@ async def _run(session: "Session", job: Job) -> EndReason:
     with following_policy(turn):
         with turn.cancellation.interruptible():
             await prepare(turn, for_model=not job.direct)
+            if not job.direct:
+                turn.tools += await session.mcp.tools(turn)
         if turn.cancellation.requested:
             return ABORTED
         try:
@@ -104,6 +107,7 @@ async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:
     )
     turn.tools = tools_of(parent.terms.plugins)
     turn.tools += [tool for tool in parent.tools if isinstance(tool, ReadSkill)]
+    turn.tools += [tool for tool in parent.tools if tool.name.startswith(MCP_PREFIX)]
     turn.system = parent.system
     session.observe_with(turn.seams)
     return await default_loop(turn)

@@ -11,6 +11,7 @@ import anyio
 
 from dshd.agent.driver import Job, run_turn
 from dshd.agent.feed import Feed
+from dshd.agent.mcp import McpServers
 from dshd.agent.plugins import Loop
 from dshd.agent.prepare import tell_model
 from dshd.agent.receipts import ReceiptKeeper
@@ -47,6 +48,7 @@ class Session:
             services.projects, self.root, log, services.tasks, partial(tell_model, log)
         )
         self.receipt = ReceiptKeeper(services.home, log)
+        self.mcp = McpServers()
         self.busy = False
         self.last_used = anyio.current_time()
         self._create = create
@@ -150,6 +152,7 @@ class Session:
     async def rest(self) -> None:
         """Stop the container, which keeps its files and comes back on demand."""
         async with self._turn_lock:
+            await self.mcp.close()
             with suppress(DshdError):  # with no engine, there is nothing to stop
                 await self.workspace.stop()
 

@@ -90,7 +90,7 @@ async def run_calls(
                 Notice(kind="output", text=text, call_id=call_id)
             ),
             relay=relay,
-            takes_images=bool(turn.route and turn.route.takes_images),
+            takes_images=not turn.route or bool(turn.route.takes_images),
         )
 
     step = turn.step

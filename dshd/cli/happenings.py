@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dshd.cli.calls import Line
 from dshd.cli.text import count, one_line
-from dshd.wire.events import Payload, loop, net, policy, workspace
+from dshd.wire.events import Payload, loop, mcp, net, policy, workspace
 
 _LISTED = 20
 _NAMED = 4
@@ -55,6 +55,8 @@ def _of_the_loop(data: Payload) -> Iterator[Line]:
             yield f"{done} to make room.", "dim"
         case loop.TaskStarted(child=child):
             yield f"  subtask: `dshd attach {child}` shows it", "dim"
+        case mcp.McpUnavailable(server=server, message=message):
+            yield f"Going on without the MCP server {server}. {message}", "yellow"
         case loop.PluginError(plugin=plugin, seam=seam, message=message):
             yield f"The plugin {plugin} failed at {seam}: {message}", "red"
 

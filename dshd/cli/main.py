@@ -22,7 +22,7 @@ _SECTIONS = {
         **dict.fromkeys(("diff", "apply", "undo"), "changes"),
     },
     "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
-    "Other ways in": {"chat": "chat", "ui": "ui"},
+    "Other ways in": {"chat": "chat", "ui": "ui", "mcp": "bridges", "acp": "bridges"},
     "Set-up": {
         "policy": "policy",
         "trust": "policy",

@@ -6,6 +6,7 @@ from typing import Any
 from dshd.client.connection import LATEST, NEW, session_path
 from dshd.client.forward import Forwarding
 from dshd.client.tail import TailClient
+from dshd.client.tools import Tools
 from dshd.client.typed import Item, TypedConnection
 from dshd.client.verify import Testing
 from dshd.wire import api
@@ -20,7 +21,7 @@ from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
 
 
-class Client(Forwarding, TailClient, Testing, TypedConnection):
+class Client(Tools, Forwarding, TailClient, Testing, TypedConnection):
     """Acts from the folder `cwd`, with the model and keys that `env` names.
 
     A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.

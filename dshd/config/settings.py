@@ -3,6 +3,7 @@
 from pydantic import ByteSize, NonNegativeInt, PositiveFloat, PositiveInt
 
 from dshd.config.limits import Limits
+from dshd.config.mcp import McpServer, ServerName
 from dshd.config.models import Profile
 from dshd.config.paths import Home
 from dshd.config.project import Variable
@@ -31,6 +32,7 @@ class UserConfig(Table):
     spare_sandboxes: NonNegativeInt = 4
     approval_timeout: PositiveFloat = 24 * 3600
     profiles: dict[str, Profile] = {}
+    mcp: dict[ServerName, McpServer] = {}
     budget: BudgetConfig = BudgetConfig()
     sandbox: Limits = Limits()
     workspace: TreeLimits = TreeLimits()

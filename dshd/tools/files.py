@@ -42,6 +42,7 @@ class Read(Tool[ReadArguments]):
         "and a tab, which are not part of the file."
     )
     parallel_safe = True
+    only_reads = True
     arguments = ReadArguments
 
     def actions(self, arguments: ReadArguments, cwd: str) -> Sequence[Action]:

@@ -36,6 +36,7 @@ class Glob(Tool[SearchArguments]):
         "matches names at any depth. Files that git ignores are left out."
     )
     parallel_safe = True
+    only_reads = True
     arguments = SearchArguments
 
     def actions(self, arguments: SearchArguments, cwd: str) -> Sequence[Action]:
@@ -66,6 +67,7 @@ class Grep(Tool[GrepArguments]):
         "case). Returns `path:line:text`. Binary files and those that git ignores are left out."
     )
     parallel_safe = True
+    only_reads = True
     arguments = GrepArguments
 
     def actions(self, arguments: GrepArguments, cwd: str) -> Sequence[Action]:
