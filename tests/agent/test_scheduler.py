@@ -129,7 +129,7 @@ async def test_a_concluding_result_ends_the_turn_after_its_whole_batch(harness):
 
 
 async def test_cancel_drains_started_calls_and_answers_the_rest(harness, gates):
-    harness.model.script = [Reply(calls=[shared("a"), shared("b"), alone("c"), shared("d")])]
+    harness.model.script = [Reply(calls=[shared("a"), shared("b"), alone("c"), ("unknown", {})])]
     await harness.send("go")
     await harness.until(lambda: len(gates.started) == 2)
     harness.session.cancel()
