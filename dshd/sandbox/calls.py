@@ -149,6 +149,11 @@ class Input(ByteSendStream):
         if isinstance(self._call.ending, str):
             raise SandboxLost(self._call.ending)
 
+    async def drain(self) -> None:
+        """Wait until the worker has passed on all that was sent, or has dropped it."""
+        while self._credit < WINDOW and self._call.ending is None:
+            await self._call.changed()
+
     async def aclose(self) -> None:
         if not self._closed:
             self._closed = True
@@ -161,13 +166,13 @@ class Output(ByteReceiveStream):
         self._lane = lane
         self._buffer = bytearray()
         self._owed = 0  # bytes read here that the worker has no new credit for yet
-        self._at_end = False
+        self.at_end = False
         self._closed = False
 
     def take(self, data: bytes) -> None:
         if len(self._buffer) + len(data) > WINDOW + LAST_OUTPUT:
             raise ValueError("more data than it had credit for")
-        self._at_end = not data
+        self.at_end = not data
         self._buffer += data
         if self._closed:
             self._consume(len(self._buffer))
@@ -184,7 +189,7 @@ class Output(ByteReceiveStream):
         while not self._buffer:
             if isinstance(self._call.ending, str):
                 raise SandboxLost(self._call.ending)
-            if self._at_end or self._closed or self._call.ending:
+            if self.at_end or self._closed or self._call.ending:
                 raise anyio.EndOfStream
             await self._call.changed()
         data = bytes(self._buffer[:max_bytes])

@@ -24,7 +24,7 @@ _ENTRYPOINT = [
 ]
 _WORKER_MODULES = (  # each after those that it imports
     *("frames", "excerpt", "loop", "link", "cgroup", "processes"),
-    *("streams", "capture", "command", "running", "files", "main"),
+    *("streams", "capture", "command", "running", "files", "sockets", "main"),
 )
 _LOADER = """
 sys.modules["worker"] = type(sys)("worker")

@@ -1,6 +1,6 @@
 """Why a sandbox's connections did not go through, kept until a result can name it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ class Question:
     about: str
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     closed: anyio.Event = field(default_factory=anyio.Event)
-    refusal: str | None = "The question was withdrawn before anybody answered."  # None is a yes
+    approved: bool = False
 
 
 class Refusals:
@@ -46,3 +46,20 @@ class Refusals:
             yield self._watchers[key]
         finally:
             del self._watchers[key]
+
+    async def await_answers(self, questions: Iterable[Question], stop: anyio.Event) -> None:
+        """For a command that failed while a person was deciding. `stop` withdraws the asks."""
+        unanswered = [question for question in questions if not question.closed.is_set()]
+
+        async def withdraw() -> None:
+            await stop.wait()
+            for question in unanswered:
+                question.scope.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(withdraw)
+            for question in unanswered:
+                await question.closed.wait()
+                if question.approved:
+                    self.add(f"The user allowed {question.about} only now. Run the command again.")
+            tasks.cancel_scope.cancel()

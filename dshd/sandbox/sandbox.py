@@ -11,6 +11,7 @@ from dshd.config.limits import MIB, Limits
 from dshd.policy.actions import WORKSPACE
 from dshd.sandbox import container
 from dshd.sandbox.channel import Channel
+from dshd.sandbox.connection import Connection
 from dshd.sandbox.engine import Engine
 from dshd.sandbox.errors import EngineError, Refused
 from dshd.sandbox.process import Process
@@ -215,6 +216,19 @@ class Sandbox:
         """End a job and all that it started."""
         with self._channel.call({"op": "kill_job", "job": job}, within=0) as call:
             return await call.reply(JobReport)
+
+    def listen(self, ports: Sequence[int], env: Env = None) -> None:
+        """Listen on just these ports of its loopback, and give all later commands `env`."""
+        with self._channel.call({"op": "listen", "ports": list(ports), "env": dict(env or {})}):
+            pass  # the worker takes calls in order, so there is nothing to wait for
+
+    async def accept(self) -> Connection:
+        """The next connection to a port that it listens on. Only one caller may wait."""
+        return await Connection.open(self._channel, {"op": "accept"})
+
+    async def dial(self, port: int) -> Connection:
+        """Connect to a server that a command has started, or raise `Refused`."""
+        return await Connection.open(self._channel, {"op": "dial", "port": port})
 
 
 def _command(

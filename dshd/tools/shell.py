@@ -61,6 +61,15 @@ class Bash(Tool[BashArguments]):
 
     async def run(self, arguments: BashArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
+        with sandbox.refusals.watching() as questions:
+            output = await self._run(arguments, context, sandbox)
+        if questions and (output.exit_code or output.outcome != "ok"):
+            await sandbox.refusals.await_answers(questions, context.stop)
+        return _with_refusals(output, sandbox)
+
+    async def _run(
+        self, arguments: BashArguments, context: CallContext, sandbox: Sandbox
+    ) -> ToolOutput:
         argv = await _argv(sandbox, arguments.command)
         cwd = absolute(arguments.cwd, context.cwd)
         timeout = arguments.timeout
@@ -142,6 +151,14 @@ def _with_note(output: str, note: str) -> str:
     return f"{output.removesuffix(chr(10))}\n[{note}]" if output else f"[{note}]"
 
 
+def _with_refusals(output: ToolOutput, sandbox: Sandbox) -> ToolOutput:
+    if not (notes := sandbox.refusals.take()):
+        return output
+    lines = (f"[Network: {note}]" for note in notes)
+    content = "\n".join([output.content.removesuffix("\n"), *lines])
+    return output.model_copy(update={"content": content})
+
+
 def _explain(ending: Exit, limits: Limits) -> str:
     """What the model needs to know of how a command ended; nothing if all went well."""
     notes = []
@@ -185,7 +202,7 @@ class JobOutput(Tool[JobOutputArguments]):
         sandbox = await context.sandbox()
         report = await sandbox.job_output(arguments.job, arguments.wait, context.stop)
         interrupted = context.stop.is_set() and report.exit is None
-        return _job_result(report, sandbox.limits, "interrupted" if interrupted else "ok")
+        return _job_result(report, sandbox, "interrupted" if interrupted else "ok")
 
 
 class JobKill(Tool[JobArguments]):
@@ -198,10 +215,14 @@ class JobKill(Tool[JobArguments]):
 
     async def run(self, arguments: JobArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
-        return _job_result(await sandbox.kill_job(arguments.job), sandbox.limits, "ok")
+        return _job_result(await sandbox.kill_job(arguments.job), sandbox, "ok")
 
 
-def _job_result(report: JobReport, limits: Limits, outcome: Outcome) -> ToolOutput:
+def _job_result(report: JobReport, sandbox: Sandbox, outcome: Outcome) -> ToolOutput:
+    return _with_refusals(_job_output(report, sandbox.limits, outcome), sandbox)
+
+
+def _job_output(report: JobReport, limits: Limits, outcome: Outcome) -> ToolOutput:
     if report.exit is None:
         return ToolOutput(outcome=outcome, content=_with_note(report.output, "Still running."))
     note = f"The job has ended. {_explain(report.exit, limits) or 'Exit code 0.'}"

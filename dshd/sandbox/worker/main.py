@@ -13,6 +13,7 @@ from .command import Commands
 from .link import Call, Handler, Link, Request
 from .loop import Loop
 from .running import Runner
+from .sockets import Sockets
 
 _PR_SET_DUMPABLE = 4
 _OUTPUT_BUDGET = 1 << 30
@@ -23,6 +24,7 @@ def main() -> None:
     loop = Loop()
     commands = Commands(loop, limits["processes"])
     runner = Runner(commands, OutputFiles(min(limits["disk"] // 4, _OUTPUT_BUDGET)))
+    sockets = Sockets(loop, commands.env)
 
     # The kernel shields a first process from every signal that it has no handler for.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -43,6 +45,9 @@ def main() -> None:
         "kill_job": runner.kill_job,
         "read": files.Reader,
         "write": files.Writer,
+        "listen": sockets.listen,
+        "accept": sockets.accept,
+        "dial": sockets.dial,
         "disk": files.disk,
         "disk_full": disk_full,
     }

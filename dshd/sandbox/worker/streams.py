@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from .frames import CHUNK, LAST_OUTPUT, Lane
 from .link import Call
-from .loop import Loop
+from .loop import Callback, Loop
 
 _PIPE_SIZE = 1 << 16
 
@@ -60,6 +60,8 @@ class Source:
             data = os.read(self._fd, min(CHUNK, self._call.credit[self._lane]))
         except BlockingIOError:
             return
+        except OSError:  # a connection that was reset
+            data = b""
         self._call.send_data(self._lane, data)
         if len(data) == _PIPE_SIZE:
             widen(self._fd, 2 * CHUNK)
@@ -68,18 +70,30 @@ class Source:
         if not data or not self._call.credit[self._lane]:
             self._call.loop.unwatch(self._fd)
 
-    def finish(self) -> None:
-        """Send what the pipe holds now, and nothing later."""
+    def flush(self) -> None:
+        """Send what waits to be read. It needs no credit, so do it only at the end."""
         if left := waiting(self._fd):
             self._call.send_data(self._lane, os.read(self._fd, left))
+
+    def finish(self) -> None:
+        """Send what the pipe holds now, and nothing later."""
+        self.flush()
         discard(self._call.loop, self._fd)
 
 
 class Sink:
     """Writes the call's input to `fd`, and gives credit for what has gone."""
 
-    def __init__(self, call: Call, fd: int) -> None:
+    def __init__(
+        self,
+        call: Call,
+        fd: int,
+        on_end: Callback = lambda: None,
+        on_broken: Callback = lambda: None,
+    ) -> None:
         self._call = call
+        self._on_end = on_end
+        self._on_broken = on_broken
         self._fd: int | None = fd
         self._queue: deque[memoryview] = deque()
         os.set_blocking(fd, False)
@@ -105,10 +119,12 @@ class Sink:
             self._call.loop.unwatch(self._fd)
             if self._queue:  # the end of the input
                 self.close()
+                self._on_end()
         except BlockingIOError:
             pass
         except OSError:  # nobody reads it any more
             self.close()
+            self._on_broken()
         if written:
             self._call.grant(written)
 

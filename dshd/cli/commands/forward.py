@@ -1,0 +1,32 @@
+"""`dshd forward`: the agent's server, in your browser."""
+
+from contextlib import suppress
+
+import click
+
+from dshd.cli.text import one_line, say
+from dshd.client.connection import LATEST
+from dshd.client.forward import Forwarding
+
+
+@click.command()
+@click.argument("words", nargs=-1, required=True, metavar="[SESSION] PORT")
+@click.option(
+    "--host-port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="The port on this machine. Default: the same one. 0 picks a free one.",
+)
+def forward(words: tuple[str, ...], host_port: int | None) -> None:
+    """Show a port of the sandbox on 127.0.0.1, until Ctrl-C."""
+    if len(words) > 2:
+        raise click.UsageError("Give one port, and before it at most a session.")
+    session = words[0] if len(words) == 2 else LATEST
+    port = click.IntRange(1, 65535).convert(words[-1], None, click.get_current_context())
+    with (
+        suppress(KeyboardInterrupt),
+        Forwarding().forward(session, port, port if host_port is None else host_port) as opened,
+    ):
+        say(f"http://127.0.0.1:{opened.port} leads to port {port} of the sandbox. Ctrl-C ends it.")
+        for miss in opened.misses:
+            say(one_line(miss), "yellow", err=True)

@@ -1,0 +1,1 @@
+"""The way out of a sandbox: an HTTP proxy whose every connection passes policy."""

@@ -1,0 +1,157 @@
+"""Whether a connection may be made, and to which addresses.
+
+The name is judged before it is looked up, since a look-up is itself a message to the outside. It
+is looked up once for each connection, and only the addresses judged then are used.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import anyio
+
+from dshd.approvals.gate import Gate, explain_refusal
+from dshd.policy import Decision, Grant
+from dshd.policy.actions import Connect
+from dshd.policy.patterns.hosts import Address
+from dshd.sandbox.egress.addresses import is_own, is_public, is_stand_in, resolve
+from dshd.sandbox.egress.errors import Denied, Unreachable
+from dshd.sandbox.egress.questions import Questions
+from dshd.sandbox.egress.upstream import Proxy, describe
+from dshd.sandbox.refusals import Refusals
+from dshd.wire.events.policy import Ruling
+
+_LOOK_UP_SECONDS = 30
+_LOOK_UP_SECONDS_WITH_PROXY = 3  # such a network may answer no look-up at all
+_MOST_ADDRESSES = 16
+
+
+@dataclass(frozen=True)
+class Passage:
+    addresses: Sequence[str]
+    proxy: Proxy | None
+    ruling: Ruling
+
+
+class Admission:
+    def __init__(self, gate: Gate, questions: Questions, env: Mapping[str, str]) -> None:
+        self._gate = gate
+        self._questions = questions
+        self._env = env
+        self._shown: set[tuple[Address, str]] = set()  # private addresses that a person approved
+        self._known_only_to_proxy: set[str] = set()
+
+    async def admit(self, target: Address, scheme: str, asker: Refusals) -> Passage:
+        """Raises `NoPassage`. `scheme` picks the upstream proxy."""
+        decision = await self._decide(target)
+        ruling = decision.rulings[0]
+        if decision.verdict == "ask":
+            what = "this port of your machine" if is_own(target.host) else "this host"
+            title = f"Let the sandbox connect to {what}?"
+            await self._ask(title, str(target), decision, asker, _cure(target, ruling))
+        proxy = Proxy.choose(scheme, target, self._env)
+        addresses = await self._resolve(target, proxy)
+        if addresses:
+            addresses = await self._screen(target, addresses, asker, by_proxy=bool(proxy))
+        await self._decide(target)  # the rules may have changed meanwhile
+        return Passage(addresses, proxy, ruling)
+
+    def still_allows(self, target: Address) -> bool:
+        verdict = self._ruling(target).verdict
+        return verdict == "allow" or (verdict == "ask" and self._was_approved(target))
+
+    def names(self, target: Address) -> bool:
+        return self._gate.rules.policy.names_host(*target, self._gate.grants())
+
+    def _ruling(self, target: Address) -> Ruling:
+        return self._gate.rules.policy.decide([Connect(*target)], self._gate.grants()).rulings[0]
+
+    def _was_approved(self, target: Address) -> bool:
+        answer = self._questions.answer_to(str(target))
+        return answer is not None and answer.closing == "approved"
+
+    async def _decide(self, target: Address) -> Decision:
+        decision = await self._gate.decide([Connect(*target)])
+        if decision.verdict == "deny":
+            raise _denial(str(target), target, decision.rulings[0])
+        return decision
+
+    async def _ask(
+        self, title: str, subject: str, decision: Decision, asker: Refusals, cure: str
+    ) -> None:
+        answer = await self._questions.ask(title, subject, decision, asker)
+        if answer is None:
+            raise Denied(f"The connection to {subject} was cancelled before anybody answered.")
+        if answer.closing != "approved":
+            cause = f"The connection to {subject} was refused. {explain_refusal(answer)}"
+            raise Denied(cause, "" if answer.closing == "denied" else cure)
+
+    async def _resolve(self, target: Address, proxy: Proxy | None) -> list[str]:
+        if proxy and target.host in self._known_only_to_proxy:
+            return []
+        try:
+            with anyio.fail_after(_LOOK_UP_SECONDS_WITH_PROXY if proxy else _LOOK_UP_SECONDS):
+                if addresses := await resolve(target):
+                    return addresses[:_MOST_ADDRESSES]
+            problem = "it has no address"
+        except OSError as error:
+            problem = describe(error)
+        if not proxy:
+            raise Unreachable(f"{target} is allowed, but its name cannot be looked up ({problem}).")
+        self._known_only_to_proxy.add(target.host)
+        return []
+
+    async def _screen(
+        self, target: Address, addresses: list[str], asker: Refusals, *, by_proxy: bool
+    ) -> list[str]:
+        for address in addresses:
+            ruling = self._ruling(Address(address, target.port))
+            if ruling.verdict == "deny" and ruling.rule and not ruling.rule.startswith("*"):
+                raise _denial(f"{target} at {address}", target, ruling)
+        if self.names(target) or (target.is_literal and self._was_approved(target)):
+            return addresses
+        fit = [address for address in addresses if self._is_fit(target, address)]
+        if fit == addresses or (fit and not by_proxy):  # a proxy picks the address itself
+            return fit
+        await self._ask_about_private(target, sorted(set(addresses) - set(fit)), asker)
+        return addresses
+
+    def _is_fit(self, target: Address, address: str) -> bool:
+        if is_public(address) or (target, address) in self._shown:
+            return True
+        granted = Grant("net", str(target)) in self._gate.grants()
+        if is_stand_in(address) and (granted or self._was_approved(target)):
+            return True
+        return self.names(Address(address, target.port))
+
+    async def _ask_about_private(
+        self, target: Address, private: list[str], asker: Refusals
+    ) -> None:
+        subject = f"{target} at {', '.join(private)}"
+        why = "The address is not on the public internet, and no rule names this exact host."
+        cure = _allow_net(target)
+        if not self._gate.rules.policy.prompts:
+            raise Denied(f"The connection to {subject} was refused. {why}", cure)
+        decision = Decision(
+            "ask",
+            (Ruling(kind="net", target=subject, verdict="ask", why=why),),
+            tuple(Grant("net", str(Address(address, target.port))) for address in private),
+        )
+        title = "Let the sandbox connect to this private address?"
+        await self._ask(title, subject, decision, asker, cure)
+        self._shown.update((target, address) for address in private)
+
+
+def _denial(subject: str, target: Address, ruling: Ruling) -> Denied:
+    by = f"the rule `{ruling.rule}`" if ruling.rule else "default"
+    cause = f"The connection to {subject} was refused: policy denies it by {by}. {ruling.why or ''}"
+    return Denied(cause.strip(), _cure(target, ruling))
+
+
+def _cure(target: Address, ruling: Ruling) -> str:
+    if ruling.rule:  # which no `allow` lifts
+        return f"The user can change the rule `{ruling.rule}` in the policy."
+    return _allow_net(target)
+
+
+def _allow_net(target: Address) -> str:
+    return f"The user can allow it with `--allow-net {target}`."

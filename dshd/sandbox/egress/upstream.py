@@ -1,0 +1,162 @@
+"""The daemon's own connection: to an address that was checked, or through the host's proxy."""
+
+import os
+import ssl
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+from anyio.streams.tls import TLSStream
+
+from dshd.config.network import proxy_for
+from dshd.policy.patterns.hosts import Address
+from dshd.sandbox.connection import BROKEN, PORTION
+from dshd.sandbox.egress.environment import certificates
+from dshd.sandbox.egress.errors import Unreachable
+
+_CONNECT_SECONDS = 10  # for each address
+_PROXY_SECONDS = 60
+_SETTINGS = "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
+
+
+@dataclass(frozen=True)
+class Proxy:
+    address: Address
+    is_tls: bool
+    login: Sequence[tuple[bytes, bytes]] = field(repr=False)  # as headers
+
+    @classmethod
+    def choose(cls, scheme: str, target: Address, env: Mapping[str, str]) -> "Proxy | None":
+        if not (text := proxy_for(scheme, target.host, target.port, env)):
+            return None
+        try:
+            url = urlsplit(text)
+            port = url.port or {"http": 80, "https": 443}[url.scheme]
+            # With a bare / in the password, a part of the password would be taken for the host.
+            usable = url.scheme in ("http", "https") and "@" not in text.partition(url.netloc)[2]
+        except (ValueError, KeyError):
+            usable = False
+        if not (usable and url.hostname):
+            raise Unreachable(
+                f"The proxy in the user's {_SETTINGS} is not one that dshd can use.",
+                "The user can name an http:// or https:// proxy, or list the host in NO_PROXY.",
+            )
+        secret = b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
+        login = [(b"Proxy-Authorization", b"Basic " + secret)] if url.username else []
+        return cls(Address(url.hostname, port), url.scheme == "https", login)
+
+
+class Outbound(ByteStream):
+    """Counts the bytes that it carries."""
+
+    def __init__(self) -> None:
+        self.sent = self.received = 0
+        self._stream: ByteStream | None = None
+        self._early = b""
+
+    async def connect(self, target: Address, addresses: Sequence[str]) -> None:
+        for address in addresses:
+            try:
+                with anyio.fail_after(_CONNECT_SECONDS):
+                    self._stream = await anyio.connect_tcp(address, target.port)
+                return
+            except OSError as error:
+                problem = describe(error)
+        raise Unreachable(f"{target} is allowed, but cannot be reached ({problem}).")
+
+    async def connect_to_proxy(self, proxy: Proxy, env: Mapping[str, str]) -> None:
+        try:
+            with anyio.fail_after(_PROXY_SECONDS):
+                self._stream = await anyio.connect_tcp(*proxy.address)
+                if proxy.is_tls:
+                    context = await anyio.to_thread.run_sync(_trusting, env)
+                    self._stream = await TLSStream.wrap(
+                        self._stream,
+                        hostname=proxy.address.host,
+                        ssl_context=context,
+                        standard_compatible=False,
+                    )
+        except (*BROKEN, anyio.EndOfStream) as error:
+            raise Unreachable(
+                f"The user's upstream proxy cannot be reached ({describe(error)}).",
+                f"The user can check {_SETTINGS}.",
+            ) from error
+
+    async def tunnel(self, proxy: Proxy, target: Address) -> None:
+        """Nothing of the proxy's answer is passed on but its status, since it saw the login."""
+        parser = h11.Connection(h11.CLIENT)
+        headers = [(b"Host", str(target).encode()), *proxy.login]
+        request = h11.Request(method="CONNECT", target=str(target), headers=headers)
+        try:
+            with anyio.fail_after(_PROXY_SECONDS):
+                await self.send(parser.send(request) + parser.send(h11.EndOfMessage()))
+                while not isinstance(answer := await next_event(parser, self), h11.Response):
+                    pass
+        except (*BROKEN, h11.ProtocolError) as error:
+            raise Unreachable(f"The user's upstream proxy gave no answer for {target}.") from error
+        if answer.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            raise proxy_refusal(answer.status_code, target)
+        self._early = parser.trailing_data[0]
+        self.sent = self.received = 0
+
+    @property
+    def _connected(self) -> ByteStream:
+        assert self._stream
+        return self._stream
+
+    async def receive(self, max_bytes: int = PORTION) -> bytes:
+        data, self._early = self._early[:max_bytes], self._early[max_bytes:]
+        data = data or await self._connected.receive(max_bytes)
+        self.received += len(data)
+        return data
+
+    async def send(self, item: bytes) -> None:
+        await self._connected.send(item)
+        self.sent += len(item)
+
+    async def send_eof(self) -> None:
+        await self._connected.send_eof()
+
+    async def aclose(self) -> None:
+        if self._stream:
+            with anyio.move_on_after(1, shield=True):
+                await self._stream.aclose()
+
+
+async def next_event(parser: h11.Connection, stream: ByteStream) -> object:
+    while (event := parser.next_event()) is h11.NEED_DATA:
+        try:
+            parser.receive_data(await stream.receive(PORTION))
+        except anyio.EndOfStream:
+            parser.receive_data(b"")
+    return event
+
+
+def proxy_refusal(status: int, target: Address) -> Unreachable:
+    needs_login = status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED
+    return Unreachable(
+        f"The user's upstream proxy refused {target} with status {status}.",
+        f"The user can put its user name and password in {_SETTINGS}." if needs_login else "",
+    )
+
+
+def describe(error: BaseException) -> str:
+    """The system's own words for a failure, which name no host."""
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed: {error.reason}"
+    if isinstance(error, BaseExceptionGroup):
+        return describe(error.exceptions[0])
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+    return describe(error.__cause__) if error.__cause__ else "the connection broke"
+
+
+def _trusting(env: Mapping[str, str]) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=certificates(env).decode() or None)
