@@ -80,10 +80,10 @@ async def prune(engine: Engine, root: Path) -> set[str]:
     kept = sorted(tagged, key=lambda image: -image["Created"])[:_KEPT]
     for image in found:
         if image not in kept:
-            await _remove(engine, image["Id"])
+            await remove_image(engine, image["Id"])
     return {image["Labels"][_TREE] for image in kept}
 
 
-async def _remove(engine: Engine, image: str) -> None:
+async def remove_image(engine: Engine, image: str) -> None:
     with suppress(EngineError):
         await engine.call(lambda api: api.remove_image(image, noprune=True))
