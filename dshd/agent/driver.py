@@ -91,7 +91,10 @@ async def _run(session: "Session", job: Job) -> EndReason:
             reason = await loop(turn)
         except Exception as error:
             reason = reason_for(error)
-        return await settle(turn, reason)
+        reason = await settle(turn, reason)
+        if not turn.cancellation.requested:
+            turn.environment.keep_ready()
+        return reason
 
 
 async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:

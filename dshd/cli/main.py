@@ -24,6 +24,7 @@ _SECTIONS = {
     "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
     "Other ways in": {"chat": "chat", "ui": "ui", "mcp": "bridges", "acp": "bridges"},
     "Set-up": {
+        "init": "init",
         "policy": "policy",
         "trust": "policy",
         "daemon": "daemon",

@@ -19,6 +19,7 @@ from dshd.agent.session import Session
 from dshd.agent.sessions import Sessions
 from dshd.config.paths import Home
 from dshd.daemon.server import open_sessions
+from dshd.environment.images import remove_image
 from dshd.llm.scripted import ScriptedModel
 from dshd.sandbox.engine import HOME_LABEL
 from dshd.wire.api import TurnReport
@@ -118,3 +119,5 @@ async def _remove_containers(sessions: Sessions, env: Mapping[str, str]) -> None
     label = f"{HOME_LABEL}={engine.labels[HOME_LABEL]}"
     for found in await engine.call(lambda api: api.containers(all=True, filters={"label": label})):
         await engine.remove(found["Id"])
+    for image in await engine.call(lambda api: api.images(filters={"label": label})):
+        await remove_image(engine, image["Id"])

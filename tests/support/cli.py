@@ -105,6 +105,8 @@ class Dshd:
         self("daemon", "stop")
         if found := docker("ps", "-aq", "--filter", f"label=dshd.home={self.home}").split():
             docker("rm", "-f", *found)
+        if found := docker("images", "-q", "--filter", f"label=dshd.home={self.home}").split():
+            docker("rmi", "-f", *found)
 
 
 @pytest.fixture(scope="session")

@@ -71,5 +71,5 @@ def gates():
 
 @pytest.fixture
 async def harness(tmp_path, gates, base_image):
-    async with open_harness(tmp_path, {"gates": gates}) as harness:
+    async with open_harness(tmp_path, {"gates": gates}, "spare_sandboxes = 0") as harness:
         yield harness
