@@ -89,6 +89,7 @@ async def test_a_call_written_as_prose_is_corrected_and_not_taken_for_the_end(ha
     ids=["out of tokens", "broken stream", "prompt cut by the server"],
 )
 async def test_the_calls_of_a_reply_that_cannot_be_trusted_never_run(harness, gates, reply, reason):
+    gates.open("a")
     harness.model.script = [reply]
     assert (await harness.run("many words " * 5000)).reason == reason
     assert (gates.started, harness.logged(loop.ToolCall)) == ([], [])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dshd.log.database import FORMAT, LogFailure
-from dshd.log.sendable import sendable_call
+from dshd.log.sendable import sendable_call, sendable_text
 from dshd.log.session import SessionLog
 from dshd.log.store import Store
 from dshd.wire.events.session import InboxQueued, SessionStart
@@ -72,3 +72,7 @@ async def test_a_sync_does_not_fail_for_events_that_came_after_it(tmp_path, monk
             log.append(InboxQueued(lane="steer", text="later"))
         with pytest.raises(LogFailure):
             await log.sync()
+
+
+def test_sendable_text_joins_split_pairs_and_replaces_what_is_not_text():
+    assert sendable_text("\ud83d" + "\ude00 \udc80\0é") == "😀 \ufffd\ufffdé"
