@@ -8,6 +8,7 @@ import anyio
 
 from dshd.agent.screening import Screened, screen
 from dshd.agent.session import Session
+from dshd.agent.standing import Standing, hold_to
 from dshd.agent.terms import Terms
 from dshd.log.summary import Summary
 from dshd.wire.api import Applied, Apply, Kept
@@ -46,7 +47,11 @@ async def apply(session: Session, request: Apply, cwd: Path) -> Applied:
             committed = (Changed(path=c.path, status=c.status) for c in changes if c.path in paths)
             return Applied(changes=tuple(committed), kept=kept, commit=commit)
         landing = await workspace.apply(paths)
-        return Applied(changes=landing.changes, conflicts=landing.conflicts, kept=kept)
+        if landing.conflicts:
+            return Applied(conflicts=landing.conflicts, kept=kept)
+        why = "Your files now differ from those that were tested."
+        judged = hold_to(session.log, session.log.view(Standing).landed, why)
+        return Applied(changes=landing.changes, kept=kept, tests=judged)
 
 
 async def undo(session: Session) -> Applied:

@@ -1,4 +1,7 @@
-"""The loops that come with dshd. A loop takes steps until it can say why the turn ends."""
+"""The loops that come with dshd. A loop takes steps until it can say why the turn ends.
+
+It is called again in the same turn if the tests then fail, with the failures in `turn.notes`.
+"""
 
 from collections.abc import Mapping
 
@@ -47,6 +50,8 @@ async def default_loop(turn: Turn) -> EndReason:
 
 async def plan_loop(turn: Turn) -> EndReason:
     """Explore read-only, have a plan approved, then act."""
+    if turn.step:  # back for a repair, so the plan has been approved
+        return await default_loop(turn)
     toolbox = Toolbox(tool for tool in turn.tools if tool.name in _READ_ONLY_TOOLS)
     turn.notes.append(_PLAN_FIRST)
     while (reason := await until_model_stops(turn, toolbox)).kind == "completed" and turn.step:

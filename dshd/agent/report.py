@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, takewhile
 from typing import TypeVar
 
 from dshd.wire.api import Stats, TurnReport
 from dshd.wire.errors import NotFound
 from dshd.wire.events import Event, Payload, loop
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
+from dshd.wire.events.verify import Judged
 from dshd.wire.events.workspace import Held, Landed
 from dshd.wire.messages import Usage
 
@@ -57,19 +59,27 @@ def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
     )
     unanswered = any(closing in ("unattended", "timeout") for closing in closings)
     obstructed = unanswered or any(kept.cause in ("policy", "conflict") for kept in held)
+    # A later `dshd apply` can still make the verdict stale.
+    later = takewhile(lambda e: not isinstance(e.data, loop.TurnStart), history[span.stop :])
+    judged = [None, *each(Judged, chain(events, later))][-1]
+    verdict = judged.verdict if judged else "untested"
+    (start,) = each(loop.TurnStart, events)
+    wanted = not start.direct or start.options.apply == "verified"
+    doubted = wanted and verdict not in ("verified", "exit-ok", "untested")
     return TurnReport(
         session=session,
         turn=end.turn,
         reason=end.reason.kind,
         message=end.reason.message,
-        verdict="untested",
+        verdict=verdict,
+        tests=judged,
         landed=tuple(change.path for landed in each(Landed, events) for change in landed.changes),
         held=tuple(path for kept in held for path in kept.paths),
         steps=sum(1 for _ in each(loop.StepStart, events)),
         usage=usage,
         cost=cost,
         text=final_text(events),
-        exit_code=_EXIT_CODES[end.reason.kind] or (4 if obstructed else 0),
+        exit_code=_EXIT_CODES[end.reason.kind] or (4 if obstructed else 3 if doubted else 0),
     )
 
 

@@ -1,115 +1,115 @@
-"""A turn's way out: snapshot, write rules, merge, land. What does not land is held."""
+"""A turn's way out: snapshot, write rules, merge, tests, land. What does not land is held."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import anyio
-
-from dshd.agent.endings import ABORTED
-from dshd.agent.screening import screen
+from dshd.agent.endings import ABORTED, Halt
+from dshd.agent.standing import Standing, hold_to
+from dshd.agent.testing import NO_COMMAND, Tests
 from dshd.agent.turn import Turn
-from dshd.policy import Decision
-from dshd.wire.events import Event, Payload
+from dshd.agent.write_rules import Passage, pass_write_rules
 from dshd.wire.events.loop import EndReason
-from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
-from dshd.wire.events.workspace import Landed
-from dshd.workspace import Change
+from dshd.wire.events.verify import HandedBack
+from dshd.workspace import Candidate
 
-_LONGEST_DIFF = 1 << 20  # a person cannot approve more than they can be shown
+if TYPE_CHECKING:
+    from dshd.verify.judge import Judgement
 
-
-class Answers:
-    """What people have said of the work that is still to land, so that nothing is asked twice."""
-
-    def __init__(self) -> None:
-        self.to_diffs: dict[str, bool] = {}
-        self.approved_writes: set[str] = set()
-        self._asked: dict[str, ApprovalAsked] = {}
-
-    def apply(self, event: Event[Payload]) -> None:
-        match event.data:
-            case ApprovalAsked() as asked:
-                self._asked[asked.id] = asked
-            case ApprovalDecided(id=ask, closing=closing):
-                asked = self._asked.pop(ask)
-                if asked.kind == "landing" and closing in ("approved", "denied"):
-                    self.to_diffs[asked.subject] = closing == "approved"
-                elif asked.kind == "call" and closing == "approved":
-                    self.approved_writes |= {r.target for r in asked.rulings if r.kind == "write"}
-            case Landed():
-                self.approved_writes.clear()
-                self.to_diffs = {diff: yes for diff, yes in self.to_diffs.items() if not yes}
+_HOST_CHANGED = "Your files changed while the tests ran."
 
 
-async def settle(turn: Turn, reason: EndReason) -> EndReason:
-    """Gives the reason that the turn ends with, since it can still be cancelled here."""
+async def settle(turn: Turn, reason: EndReason, tests: Tests | None = None) -> EndReason | None:
+    """Gives the reason that the turn ends with, since it can still be cancelled here.
+
+    None means that it goes on: the tests failed, and the loop has a note that says how.
+    """
+    tests = tests or Tests(turn)
     workspace = turn.workspace
     await workspace.snapshot()
     pending = await workspace.pending()
-    if not pending.changes:
-        return reason
     if reason.kind != "completed":
-        workspace.hold(pending.paths, "unfinished", "The turn did not complete.")
+        if pending.changes:
+            workspace.hold(pending.paths, "unfinished", "The turn did not complete.")
         return reason
-    if turn.terms.options.apply != "auto":
-        workspace.hold(pending.paths, "choice", f"You chose --apply {turn.terms.options.apply}.")
-        return reason
+    passage = Passage(list(pending.paths), {})
+    if pending.changes and turn.terms.options.apply != "never":
+        passage = await pass_write_rules(turn, pending.changes)
 
-    paths = await _pass_write_rules(turn, pending.changes)
-    if turn.cancellation.requested:
-        workspace.hold(paths, "unfinished", "The turn was cancelled.")
+    candidate = None
+    if (passage.paths or not pending.changes) and _needs_verdict(turn, tests):
+        with turn.cancellation.interruptible():
+            candidate = await workspace.merge(passage.paths)
+            if await _judge(turn, tests, candidate, changed=bool(passage.paths)):
+                return None
+    for why, barred in passage.barred.items():
+        workspace.hold(barred, "policy", why)
+    if turn.cancellation.requested and (pending.changes or candidate):
+        workspace.hold(passage.paths, "unfinished", "The turn was cancelled.")
         return ABORTED
-    if paths and (conflicts := (await workspace.apply(paths)).conflicts):
-        why = (
-            f"Nothing landed, since your own edits conflict in: {', '.join(conflicts[:20])}. "
-            'Hand them back with `dshd run -c "resolve the conflicts"`.'
-        )
-        workspace.hold(paths, "conflict", why)
+    if passage.paths:
+        await _land_or_hold(turn, passage.paths, candidate)
     return reason
 
 
-async def _pass_write_rules(turn: Turn, changes: Sequence[Change]) -> list[str]:
-    """The paths that may land. The others are logged as held."""
-    policy = await turn.gate.rules.current()
-    screened = await anyio.to_thread.run_sync(
-        screen, changes, policy, turn.gate.grants(), turn.root, turn.services.home
-    )
-    for why, paths in screened.denied.items():
-        turn.workspace.hold(paths, "policy", f"{why}.")
-    for why, paths in screened.only_by_name.items():
-        turn.workspace.hold(paths, "policy", f"{why}: they land only if `dshd apply` names them.")
-    passed = screened.allowed
-    approved = turn.log.view(Answers).approved_writes
-    for why, decisions in screened.to_ask.items():
-        # A write that only the default asks about was put to the user when it was made.
-        known = {p for p in approved & decisions.keys() if _by_default(decisions[p])}
-        rest = {path: decision for path, decision in decisions.items() if path not in known}
-        passed += known
-        if rest and await _approved(turn, rest):
-            passed += rest
-        elif rest:
-            cure = "and there was no yes. To land them, name them to `dshd apply`."
-            turn.workspace.hold(list(rest), "policy", f"{why}, {cure}")
-    return passed
+def _needs_verdict(turn: Turn, tests: Tests) -> bool:
+    """A person's own command is not tested unasked, but it must not carry a model's work past."""
+    standing = turn.log.view(Standing)
+    asked = turn.terms.options.apply == "verified"
+    return bool(tests.command) and (not standing.direct or standing.inherits_work or asked)
 
 
-def _by_default(decision: Decision) -> bool:
-    return not any(ruling.rule or ruling.why for ruling in decision.rulings)
-
-
-async def _approved(turn: Turn, decisions: Mapping[str, Decision]) -> bool:
-    patch = (await turn.workspace.diff(decisions.keys())).patch
-    if len(patch) > _LONGEST_DIFF:
+async def _judge(turn: Turn, tests: Tests, candidate: Candidate, *, changed: bool) -> bool:
+    """Log the verdict, and say whether the model is to repair its work."""
+    options, direct = turn.terms.options, turn.log.view(Standing).direct
+    if candidate.conflicts or (direct and not changed):
         return False
-    diff = patch.decode(errors="surrogateescape")
-    if (known := turn.log.view(Answers).to_diffs.get(diff)) is not None:
-        return known
-    each = decisions.values()
-    together = Decision(
-        "ask",
-        tuple(ruling for decision in each for ruling in decision.rulings),
-        tuple(grant for decision in each for grant in decision.covering or (None,)),
+    # With nothing changed, as after a question, tests run only if a flag asks for a verdict.
+    must_run = changed or options.test or options.apply == "verified"
+    judgement = await tests.judge(candidate, only_if_known=not must_run)
+    if not (judgement and changed and not direct and _may_repair(turn, judgement)):
+        return False
+    from dshd.verify.brief import ask_for_repair
+
+    turn.log.append(HandedBack(attempt=turn.log.view(Standing).repairs + 1, most=options.repair))
+    turn.notes.append(ask_for_repair(judgement.event, judgement.final))
+    return True
+
+
+def _may_repair(turn: Turn, judgement: "Judgement") -> bool:
+    if judgement.event.verdict != "failed" or turn.route is None:
+        return False
+    try:
+        turn.budget.check(turn.route)
+    except Halt:
+        return False
+    return turn.log.view(Standing).repairs < turn.terms.options.repair
+
+
+async def _land_or_hold(turn: Turn, paths: Sequence[str], tested: Candidate | None) -> None:
+    workspace, mode = turn.workspace, turn.terms.options.apply
+    if tested and mode != "auto":  # it must be known before anything lands
+        hold_to(turn.log, (await workspace.merge(paths)).merged, _HOST_CHANGED)
+    verdict = turn.log.view(Standing).verdict
+    if mode == "never":
+        workspace.hold(paths, "choice", "You chose --apply never.")
+    elif tested and tested.conflicts:
+        _hold_conflicts(turn, paths, tested.conflicts)
+    elif mode == "verified" and verdict != "verified":
+        why = " ".join(NO_COMMAND) if verdict == "untested" else f"The verdict is {verdict}."
+        workspace.hold(paths, "verdict", f"You chose --apply verified. {why}")
+    elif verdict == "failed":
+        workspace.hold(paths, "verdict", "The tests fail.")
+    else:
+        landing = await (workspace.land(tested) if tested else workspace.apply(paths))
+        if landing.conflicts:
+            _hold_conflicts(turn, paths, landing.conflicts)
+        if landing.host_changed or landing.conflicts:
+            hold_to(turn.log, None, _HOST_CHANGED)
+
+
+def _hold_conflicts(turn: Turn, paths: Sequence[str], conflicts: Sequence[str]) -> None:
+    why = (
+        f"Nothing landed, since your own edits conflict in: {', '.join(conflicts[:20])}. "
+        'Hand them back with `dshd run -c "resolve the conflicts"`.'
     )
-    with turn.cancellation.interruptible():
-        decided = await turn.gate.ask("landing", "Land this change?", diff, together)
-        return decided.closing == "approved"
-    return False
+    turn.workspace.hold(paths, "conflict", why)

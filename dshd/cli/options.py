@@ -51,15 +51,22 @@ session_options = _stack(
     ),
 )
 
-sandbox_options = _stack(
+
+def _not_blank(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
+    if value is not None and not value.strip():
+        raise click.BadParameter("Give a command, such as 'pytest -q'.")
+    return value
+
+
+testing_options = _stack(
+    click.option(
+        "--test",
+        metavar="CMD",
+        callback=_not_blank,
+        help="The test command, in place of `test` in .dshd/config.toml.",
+    ),
     policy_option,
     click.option("--image", help="Make the sandbox from this Docker image."),
-    click.option(
-        "--apply",
-        type=click.Choice(["auto", "verified", "never"]),
-        help="What lands by itself: a completed turn whose tests do not fail (auto, the default), "
-        "only a verified one, or nothing.",
-    ),
     click.option(
         "--ask",
         type=click.Choice(["wait", "deny"]),
@@ -69,10 +76,26 @@ sandbox_options = _stack(
     click.option("--trust", is_flag=True, help="Accept the project's .dshd/ files as they are."),
 )
 
+sandbox_options = _stack(
+    click.option(
+        "--apply",
+        type=click.Choice(["auto", "verified", "never"]),
+        help="What lands by itself: a completed turn whose tests do not fail (auto, the default), "
+        "only a verified one, or nothing.",
+    ),
+    testing_options,
+)
+
 _COUNT = click.IntRange(min=1)
 _AMOUNT = click.FloatRange(min=0, min_open=True)
 
 model_options = _stack(
+    click.option(
+        "--repair",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="How often failing tests are handed back to the model [2].",
+    ),
     click.option("--model", help="A profile, a model's name, or PROFILE:MODEL."),
     click.option("--loop", help="default, or plan: explore, have a plan approved, then act."),
     click.option("--max-steps", type=_COUNT, metavar="N", help="Model replies a turn [200]."),

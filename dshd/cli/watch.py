@@ -8,11 +8,13 @@ from dshd.cli.interrupts import Interrupts
 from dshd.cli.prompt import Prompt
 from dshd.cli.text import complain, count, say
 from dshd.cli.timeline import Timeline
+from dshd.cli.verdicts import HOW_TO_TEST, verdict_style
 from dshd.client import Client
 from dshd.client.typed import Item
 from dshd.wire.api import Accepted, TurnReport
 from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event
+from dshd.wire.events.loop import TurnStart
 
 
 def watch_input(accepted: Accepted, interrupts: Interrupts, *, as_json: bool = False) -> int:
@@ -36,11 +38,12 @@ def watch(
     """With `past`, the person has not just typed the input, so it is shown too."""
     timeline = Timeline(session, with_input=past, quiet=as_json)
     prompt = Prompt(client)
-    report = None
+    report, direct = None, False
     for item in items:
         timeline.show(item)
         if isinstance(item, Event):
             prompt.see(item)
+            direct = bool(item.data.direct) if isinstance(item.data, TurnStart) else direct
         elif isinstance(item, TurnReport):
             report = item
     if report is None:
@@ -48,7 +51,9 @@ def watch(
     if as_json:
         say(json.dumps(report.model_dump()))
     else:
-        say(closing_line(report), "dim" if report.exit_code == 0 else "yellow")
+        if report.landed and not report.tests and not direct:
+            say(HOW_TO_TEST, "dim")
+        say(closing_line(report), verdict_style(report))
     sys.stdout.flush()
     if report.message:
         complain(report.message)
@@ -63,4 +68,8 @@ def closing_line(report: TurnReport) -> str:
         parts.append(f"${report.cost:.4f}")
     if report.reason == "completed" and not report.landed and not report.held:
         parts.append("no changes")
+    if report.tests:
+        parts.insert(1, report.verdict)
+    elif report.reason == "completed" and report.landed:
+        parts.insert(1, "untested")
     return " · ".join([*parts, f"session {report.session}"])

@@ -1,0 +1,53 @@
+"""What the model is told of a test run: the failures, briefly."""
+
+from collections.abc import Sequence
+from textwrap import indent
+
+from dshd.verify.reports import tail
+from dshd.wire.events.verify import Case, Judged, SuiteRun
+
+_EXPLAINED = 5
+_NAMED = 30
+_OUTPUT = 2500
+
+
+def describe_run(run: SuiteRun) -> str:
+    if run.problem:
+        return f"{run.problem}\n{tail(run.output, _OUTPUT)}".rstrip()
+    if counts := run.counts:
+        summary = f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped."
+    else:
+        summary = "There is no per-test report."
+    return "\n\n".join([f"{summary} Exit code {run.exit_code}.", *_details(run, run.failures)])
+
+
+def ask_for_repair(judged: Judged, run: SuiteRun) -> str:
+    """Tests that failed before the agent's work are left out."""
+    broken = set(judged.broken.first)
+    parts = [f"Your changes cannot land yet. dshd ran the tests in a fresh container. {judged.why}"]
+    if broken or not judged.removed.count:
+        parts += _details(run, [case for case in run.failures if case.id in broken])
+    if judged.removed.count:
+        parts.append(_named("Skipped or missing", judged.removed.first, judged.removed.count))
+    parts.append(
+        "Mend this without weakening, skipping or removing a test. Only files under /workspace "
+        "count, so a package that you installed by hand must be named in a manifest. "
+        "If the task itself calls for this result, change nothing and say so."
+    )
+    return "\n\n".join(parts)
+
+
+def _details(run: SuiteRun, failures: Sequence[Case]) -> list[str]:
+    if not failures:
+        return [] if run.ok and run.counts else [tail(run.output, _OUTPUT)]
+    parts = [
+        f"FAILED {c.id}\n{indent(c.message or '', '  ')}".strip() for c in failures[:_EXPLAINED]
+    ]
+    if rest := [case.id for case in failures[_EXPLAINED:]]:
+        parts.append(_named("Also failed", rest, len(rest)))
+    return parts
+
+
+def _named(title: str, names: Sequence[str], total: int) -> str:
+    more = [f"and {total - _NAMED:,} more"] if total > _NAMED else []
+    return "\n  ".join([f"{title}:", *names[:_NAMED], *more])

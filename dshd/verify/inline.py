@@ -1,0 +1,153 @@
+"""Putting back the tests that live inside source files: Rust's, and the examples in docs.
+
+Each function takes the user's text and the agent's, and gives the agent's code with the user's tests.
+"""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_RUST_TOKEN = re.compile(
+    r"""(?P<doc>(?://[/!].*\n?[ \t]*)+) | //.* | (?P<comment>/\*)
+      | \b[bc]?r(?P<hashes>\#*)"[\s\S]*?"(?P=hashes) | "(?:\\[\s\S]|[^"\\])*" | '(?:\\.[^']*|[^'\\])'
+      | (?P<code>\w+|\S)""",
+    re.X,
+)
+_TEST_ATTRIBUTE = re.compile(
+    r"#!?\[(?:(?:\w+::)*(?:test|rstest|test_case)\b|cfg\((?:all\()?test\b)"
+)
+_ITEM = re.compile(r"\b(?:fn|mod|struct|enum|trait|type|const(?! fn)|static|macro_rules !) \w+")
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
+
+Key = tuple[object, ...]
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+
+
+class _Token(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+def python_doctests(old: str, new: str) -> str:
+    if ">>>" not in old and ">>>" not in new:
+        return new
+    try:
+        before, tree = dict(_documented(ast.parse(old))), ast.parse(new)
+    except (SyntaxError, ValueError, RecursionError):
+        return new  # it fails as it is
+    changed = False
+    for key, node in _documented(tree):
+        theirs = ast.get_docstring(node, clean=False)
+        ours = ast.get_docstring(before[key], clean=False) if key in before else None
+        if ours != theirs and ">>>" in f"{ours}{theirs}":
+            node.body[: theirs is not None] = [ast.Expr(ast.Constant(ours or ""))]
+            changed = True
+    return ast.unparse(tree) if changed else new
+
+
+_Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def _documented(node: ast.AST, key: Key = ()) -> Iterator[tuple[Key, _Documented]]:
+    if isinstance(node, _Documented):
+        key = (*key, getattr(node, "name", ""), *map(ast.unparse, _accessors(node)))
+        yield key, node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _documented(child, key)
+
+
+def _accessors(node: ast.AST) -> list[ast.expr]:
+    """Decorators such as `@size.setter`, which tell apart functions of one name."""
+    decorators = getattr(node, "decorator_list", ())
+    return [each for each in decorators if getattr(each, "attr", "") in ("setter", "deleter")]
+
+
+def rust_tests(old: str, new: str) -> str:
+    """Each item marked as a test, and each doc comment with an example, becomes the user's again.
+
+    A test module whose place is gone goes at the end of the file.
+    """
+    before, after = _rust_spans(old), _rust_spans(new)
+    pieces, position = [], 0
+    for key, (start, end) in after.items():
+        ours = old[slice(*before[key])] if key in before else ""
+        if key[0] == "doc" and "```" not in ours + new[start:end]:
+            continue
+        pieces += [new[position:start], ours]
+        position = end
+    gone = (span for key, span in before.items() if key[:2] == ("test", ()) and key not in after)
+    return "".join([*pieces, new[position:], *(f"\n{old[start:end]}\n" for start, end in gone)])
+
+
+def _rust_spans(text: str) -> dict[Key, _Span]:
+    """In the order of the text, by kind, enclosing blocks, name, and number among namesakes."""
+    tokens = list(_rust_tokens(text))
+    seen: Counter[Key] = Counter()
+    spans = {}
+    for key, span in _rust_items(tokens, _partners(tokens), 0, len(tokens), ()):
+        seen[key] += 1
+        spans[(*key, seen[key])] = span
+    return spans
+
+
+def _rust_tokens(text: str) -> Iterator[_Token]:
+    position = 0
+    while found := _RUST_TOKEN.search(text, position):
+        position = found.end()
+        if found["comment"]:
+            depth = 1
+            while depth and (mark := re.compile(r"/\*|\*/").search(text, position)):
+                depth, position = depth + (1 if mark[0] == "/*" else -1), mark.end()
+        elif found["doc"] or not found[0].startswith("//"):
+            yield _Token(found[0], *found.span())
+
+
+def _partners(tokens: list[_Token]) -> dict[int, int]:
+    """Where each bracket closes."""
+    partners, opened = {}, []
+    for index, token in enumerate(tokens):
+        if token.text in _CLOSING:
+            opened.append(index)
+        elif opened and token.text == _CLOSING[tokens[opened[-1]].text]:
+            partners[opened.pop()] = index
+    return partners
+
+
+def _rust_items(
+    tokens: list[_Token], partners: dict[int, int], index: int, end: int, within: Key
+) -> Iterator[tuple[Key, _Span]]:
+    while index < end:
+        first, is_test, words = index, False, []
+        while index < end - 1 and tokens[index].text not in ("{", ";"):
+            text, last = tokens[index].text, partners.get(index, index)
+            if text.startswith("//!"):
+                break
+            if text == "[" and not words:
+                attribute = "#" + "".join(token.text for token in tokens[index : last + 1])
+                is_test |= bool(_TEST_ATTRIBUTE.match(attribute))
+                if tokens[index - 1].text == "!":  # of the enclosing item, so it ends here
+                    break
+            elif words or not text.startswith(("#", "!", "///")):
+                words.append(text)
+            index = last + 1
+        index = min(index, end - 1)
+        last, header = partners.get(index, index), " ".join(words)
+        name = found[0] if (found := _ITEM.search(header)) else header
+        if is_test:
+            last += last + 1 < end and tokens[last + 1].text == ";"  # as in `use a::{b, c};`
+            yield ("test", within, name), _Span(tokens[first].start, tokens[last].end)
+        else:
+            for token in tokens[first : index + 1]:
+                if token.text.startswith("//"):
+                    yield ("doc", within, name), _Span(token.start, token.end)
+            if tokens[index].text == "{" and re.search(r"\b(?:mod|impl|trait)\b", header):
+                yield from _rust_items(tokens, partners, index + 1, last, (*within, name))
+        index = last + 1

@@ -1,0 +1,84 @@
+"""Makes the runs that a verdict needs, and no others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dshd.policy.actions import WORKSPACE
+from dshd.verify.comparison import Comparison
+from dshd.verify.restore import restore
+from dshd.verify.tester import Tester
+from dshd.verify.verdict import Finding, judge_final, judge_restored
+from dshd.wire.events.verify import Judged, Names, SuiteRun
+from dshd.wire.events.workspace import LISTED
+from dshd.workspace.errors import in_thread
+
+
+@dataclass(frozen=True)
+class Judgement:
+    event: Judged
+    final: SuiteRun
+
+
+async def judge(tester: Tester, baseline: str, tree: str, patterns: Sequence[str]) -> Judgement:
+    """`patterns` is the project's `tests`."""
+    final = await tester.evidence(tree, "final", rerun=True)
+    before = final
+    if tree != baseline and not final.run.problem:
+        before = await tester.evidence(baseline, "baseline", rerun=False)
+    lists: dict[str, Sequence[str]] = {"flaky": final.flaky or ()}
+    if final.run.counts is not None:
+        lists |= _changes(before.run, final.run)
+
+    if not (finding := judge_final(before.run, final.run)):
+        suite = tester.suite
+        commands = [(suite.command, suite.cwd.removeprefix(WORKSPACE).lstrip("/"))]
+        reported = {case.file for each in (before, final) for case in each.run.cases if case.file}
+        installed = {*before.installed, *final.installed}
+        restored = await in_thread(
+            restore, tester.store, baseline, tree, commands, patterns, reported, installed
+        )
+        again = final
+        if restored.tree != tree:
+            again = await tester.evidence(restored.tree, "restored", rerun=True)
+        finding = judge_restored(before.run, final.run, again.run, restored)
+        lists["edited"] = restored.edited
+        lists["flaky"] = [*lists["flaky"], *(again.flaky or ())]
+        lists["removed"] = [*lists.get("removed", ()), *finding.evaded]
+        if finding.verdict == "tests-changed":
+            lists |= _by_original_tests(before.run, again.run, lists)
+    return Judgement(_event(finding, baseline, tree, final.run, lists), final.run)
+
+
+def _changes(before: SuiteRun, after: SuiteRun) -> dict[str, Sequence[str]]:
+    change = Comparison(before, after)
+    return {
+        "fixed": change.fixed,
+        "broken": change.broken,
+        "added": change.added if before.counts is not None else [],
+        "removed": [*change.lost, *change.hidden, *change.dropped],
+        "still_failing": change.still_failing,
+    }
+
+
+def _by_original_tests(
+    before: SuiteRun, restored: SuiteRun, lists: dict[str, Sequence[str]]
+) -> dict[str, Sequence[str]]:
+    """A test that passes only because it was changed is not fixed."""
+    change = Comparison(before, restored)
+    fixed = set(change.fixed)
+    return {
+        "fixed": [name for name in lists.get("fixed", ()) if name in fixed],
+        "broken": change.broken,
+        "still_failing": change.still_failing,
+    }
+
+
+def _event(
+    finding: Finding, baseline: str, tree: str, run: SuiteRun, lists: dict[str, Sequence[str]]
+) -> Judged:
+    unique = {field: tuple(dict.fromkeys(names)) for field, names in lists.items()}
+    listed = {field: Names(first=ids[:LISTED], count=len(ids)) for field, ids in unique.items()}
+    why = f"Nothing was changed. {finding.why}" if tree == baseline else finding.why
+    return Judged(
+        verdict=finding.verdict, why=why, baseline=baseline, tree=tree, counts=run.counts, **listed
+    )

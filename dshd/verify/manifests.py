@@ -1,0 +1,229 @@
+"""Putting back a manifest's test settings, while its dependencies and the rest stay as they are.
+
+Each function takes the user's text and the agent's, and gives the text to test with. Where it
+cannot tell the two kinds of change apart, that is the user's.
+"""
+
+import ast
+import configparser
+import io
+import json
+import re
+import tomllib
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+import tomlkit
+
+from dshd.verify.paths import RUNNERS
+
+PutBack = Callable[[str, str], str]
+Table = dict[str, Any]
+
+# Keys, with * for any part of one. Beside test settings: whatever runs at install, or installs
+# a program or a plugin.
+_PYPROJECT = """
+    tool.pytest* tool.tox tool.coverage tool.poe tool.taskipy tool.pdm.scripts tool.hatch.envs
+    project.entry-points.pytest11 tool.poetry.plugins.pytest11 tool.flit.entrypoints.pytest11
+    build-system.backend-path tool.hatch.build.*hooks tool.hatch.build.force-include
+    tool.hatch.build.targets.*.hooks tool.hatch.build.targets.*.force-include tool.hatch.metadata.hooks
+    tool.hatch.build.targets.*.shared-* tool.poetry.build tool.pdm.build tool.setuptools.cmdclass
+    tool.setuptools.data-files tool.setuptools.script-files tool.setuptools.dynamic.entry-points
+"""
+_PACKAGE = "scripts config jest vitest mocha ava tap c8 nyc babel pnpm.patchedDependencies"
+_CARGO = """
+    test patch replace lib.test lib.doctest lib.harness package.autotests profile.test
+    profile.dev.debug-assertions profile.dev.overflow-checks workspace.default-members
+"""
+_RUNNER = "|".join(sorted(RUNNERS))
+_NAMED_LIKE_RUNNER = re.compile(rf"""(?<![\w./-])(?:{_RUNNER})["']? *[=:]""")
+# A dependency that does not come from a registry can be anything, under any name.
+_FROM_ELSEWHERE = re.compile(
+    r"""file:|link:|portal:|npm:|patch:|git\+|github:| @ |=>|"link": true|type = "directory"|"""
+    r"""\b(?:path|directory|editable|git|url) *= *["']|find-links|index-url|"""
+    r"""^\s*(?:-[ef] |\.{0,2}/)|["']\.\.?/[^"']*["']""",
+    re.M,
+)
+_SETUP_DATA = re.compile(
+    r"version|.*requires?|packages|py_modules|package_data|classifiers|keywords|description"
+)
+
+
+def put_back_for(path: str) -> PutBack | None:
+    """How to treat this file, if it is a manifest."""
+    name = path.rpartition("/")[2]
+    if re.search(r"(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)$", path):
+        return _registry_only
+    return _MANIFESTS.get(name)
+
+
+def put_back(how: PutBack, old: str, new: str) -> str:
+    try:
+        return how(old, new)
+    except (ValueError, TypeError, SyntaxError, RecursionError, configparser.Error):
+        return old
+
+
+def _gains(pattern: re.Pattern[str], old: str, new: str) -> bool:
+    return len(pattern.findall(new)) > len(pattern.findall(old))
+
+
+def _registry_only(old: str, new: str) -> str:
+    return old if _gains(_FROM_ELSEWHERE, old, new) else new
+
+
+def _restore(old: object, new: Table, key: Sequence[str]) -> None:
+    before: Table = old if isinstance(old, dict) else {}
+    for name in [name for name in {**before, **new} if fnmatchcase(name, key[0])]:
+        if key[1:]:
+            inner = new[name] if isinstance(new.get(name), dict) else {}
+            had = bool(inner)
+            _restore(before.get(name), inner, key[1:])
+            if inner:
+                new[name] = inner
+            elif had:
+                del new[name]
+        elif name in before:
+            new[name] = before[name]
+        else:
+            del new[name]
+
+
+def _structured(
+    load: Callable[[str], Table],
+    dump: Callable[[Table], str],
+    choose_keys: Callable[[Table, Table], str],
+    old: str,
+    new: str,
+) -> str:
+    before, after = load(old) if old else {}, load(new)
+    if not isinstance(before, dict) or not isinstance(after, dict):
+        return old
+    merged = deepcopy(after)
+    for key in choose_keys(before, after).split():
+        _restore(before, merged, key.split("."))
+    return new if merged == after else old if merged == before else dump(merged)
+
+
+def _suspect(pattern: re.Pattern[str], keys: str, before: Table, after: Table) -> str:
+    """Those of the keys whose values have gained a match."""
+
+    def text(table: Table, key: str) -> str:
+        picked: Table = {}
+        _restore(table, picked, key.split("."))
+        return tomlkit.dumps(picked)
+
+    return " ".join(k for k in keys.split() if _gains(pattern, text(before, k), text(after, k)))
+
+
+def _identity(key: str, before: Table, after: Table) -> str:
+    """A package that takes a runner's name is installed in its place."""
+    return _suspect(re.compile(rf'name = "(?i:{_RUNNER})"'), key, before, after)
+
+
+def _pyproject_keys(before: Table, after: Table) -> str:
+    programs = "project.scripts project.gui-scripts project.entry-points tool.poetry.scripts"
+    dependencies = """
+        project.*dependencies dependency-groups build-system tool.uv tool.pdm
+        tool.poetry.*dependencies tool.poetry.group tool.poetry.source
+    """
+    return " ".join(
+        [
+            _PYPROJECT,
+            _identity("project.name tool.poetry.name", before, after),
+            _suspect(_NAMED_LIKE_RUNNER, f"{programs} tool.setuptools.package-dir", before, after),
+            _suspect(_FROM_ELSEWHERE, dependencies, before, after),
+        ]
+    )
+
+
+def _package_keys(before: Table, after: Table) -> str:
+    dependencies = "*ependencies overrides resolutions pnpm"
+    return " ".join(
+        [
+            _PACKAGE,
+            _identity("name", before, after),
+            _suspect(_NAMED_LIKE_RUNNER, "bin", before, after),
+            _suspect(_FROM_ELSEWHERE, dependencies, before, after),
+        ]
+    )
+
+
+def _cargo_keys(before: Table, after: Table) -> str:
+    no_harness = re.compile(r"(?:harness|test) = false")
+    return " ".join(
+        [
+            _CARGO,
+            _suspect(no_harness, "bin example", before, after),
+            _suspect(_FROM_ELSEWHERE, "dev-dependencies", before, after),
+        ]
+    )
+
+
+def _setup_cfg_keys(before: Table, after: Table) -> str:
+    # A dot in a section's name is matched by *.
+    return " ".join(
+        [
+            "tool:pytest pytest tox:* testenv* coverage:* aliases options*data_files options.scripts",
+            "options.cmdclass options*entry_points.pytest11",
+            _identity("metadata.name", before, after),
+            _suspect(_NAMED_LIKE_RUNNER, "options*entry_points", before, after),
+            _suspect(_FROM_ELSEWHERE, "options options*extras_require", before, after),
+        ]
+    )
+
+
+def _load_ini(text: str) -> Table:
+    parser = configparser.RawConfigParser(default_section="")
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    parser.read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def _dump_ini(table: Table) -> str:
+    parser, text = configparser.RawConfigParser(default_section=""), io.StringIO()
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    parser.read_dict(table)
+    parser.write(text)
+    return text.getvalue()
+
+
+class _WithoutData(ast.NodeTransformer):
+    """Drops the versions and lists of dependencies from a setup.py."""
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST | None:
+        return None if _is_data(node.arg or "", node.value) else self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
+        name = ast.unparse(node.targets[0]).strip("_").lower()
+        listed = name.endswith(("requirements", "deps", "dependencies", "required", "extras"))
+        return None if _is_data("requires" if listed else name, node.value) else node
+
+
+def _is_data(name: str, value: ast.expr) -> bool:
+    literal = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load)
+    return bool(_SETUP_DATA.fullmatch(name)) and all(
+        isinstance(n, literal) for n in ast.walk(value)
+    )
+
+
+def _setup_py(old: str, new: str) -> str:
+    """It is a program that runs at install, so only its data may change."""
+    before, after = (ast.dump(_WithoutData().visit(ast.parse(text))) for text in (old, new))
+    return _registry_only(old, new) if before == after else old
+
+
+_toml = partial(_structured, tomllib.loads, tomlkit.dumps)
+_LOCK_FILES = "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock uv.lock poetry.lock"
+_MANIFESTS: dict[str, PutBack] = {
+    "pyproject.toml": partial(_toml, _pyproject_keys),
+    "Cargo.toml": partial(_toml, _cargo_keys),
+    "package.json": partial(_structured, json.loads, partial(json.dumps, indent=2), _package_keys),
+    "setup.cfg": partial(_structured, _load_ini, _dump_ini, _setup_cfg_keys),
+    "setup.py": _setup_py,
+    "go.mod": _registry_only,
+    **dict.fromkeys(_LOCK_FILES.split(), _registry_only),
+}

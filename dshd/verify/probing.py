@@ -1,0 +1,96 @@
+"""One run of a test command in a sandbox, with the runners' reports turned on."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import anyio
+
+from dshd.config.limits import MIB
+from dshd.sandbox import Refused, RunResult, Sandbox
+from dshd.verify.cache import Result
+from dshd.verify.reports import Unreadable, count, read_reports, tail
+from dshd.wire.events.verify import SuiteRun
+
+LARGEST_REPORTS = 128 * MIB
+
+_COLLECT = (
+    r'for file in "$0"/reports/*; do printf "\0%s\0" "${file##*.}"; tr -d "\0" <"$file"; done'
+)
+_PLUGIN = {
+    "METADATA": b"Metadata-Version: 2.1\nName: dshd-report\nVersion: 1\n",
+    "entry_points.txt": b"[pytest11]\ndshd_report = dshd_report\n",
+}
+
+
+@dataclass(frozen=True)
+class Suite:
+    command: str
+    cwd: str  # in the sandbox
+    build: str | None
+    timeout: float  # for each of the two commands
+
+
+@cache
+def probes() -> dict[str, bytes]:
+    """The files that turn on reports, by their place in the sandbox's folder for them."""
+    files = {f"python/dshd_report-1.dist-info/{name}": text for name, text in _PLUGIN.items()}
+    for file in sorted(Path(__file__).with_name("probes").glob("*.*")):
+        files[f"python/{file.name}" if file.suffix == ".py" else file.name] = file.read_bytes()
+    return files
+
+
+async def run_suite(
+    sandbox: Sandbox, suite: Suite, preview: Callable[[str], None] | None = None
+) -> Result:
+    began = anyio.current_time()
+    folder = f"/tmp/dshd-{secrets.token_hex(12)}"  # nothing can lie in wait here
+
+    def ended(result: RunResult, problem: str | None) -> SuiteRun:
+        return SuiteRun(
+            exit_code=result.exit_code,
+            problem=problem,
+            output=tail(result.output),
+            seconds=round(anyio.current_time() - began, 2),
+        )
+
+    if suite.build:
+        built = await sandbox.run(
+            ["bash", "-c", suite.build], timeout=suite.timeout, preview=preview
+        )
+        if built.exit_code:
+            return Result(run=ended(built, next(_problems(built, suite, "build"), None)))
+    for name, content in probes().items():
+        await sandbox.write_file(f"{folder}/{name}", content)
+    argv = ["bash", f"{folder}/run.sh", suite.command]
+    result = await sandbox.run(argv, cwd=suite.cwd, timeout=suite.timeout, preview=preview)
+    if problem := next(_problems(result, suite, "test"), None):
+        return Result(run=ended(result, problem))
+    try:
+        argv = ["bash", "-c", _COLLECT, folder]
+        reports = await sandbox.communicate(argv, timeout=60, max_bytes=LARGEST_REPORTS)
+        cases, installed = await anyio.to_thread.run_sync(read_reports, reports.stdout)
+    except Refused:
+        return Result(run=ended(result, f"The test reports are over {LARGEST_REPORTS // MIB} MiB."))
+    except Unreadable as error:
+        return Result(run=ended(result, f"A test report cannot be read: {error}."))
+    if cases is None:
+        missing = result.exit_code in (126, 127)
+        problem = "The test command, or a program that it calls, cannot be found or run."
+        return Result(run=ended(result, problem if missing else None), installed=installed)
+    run = ended(result, None).model_copy(update={"cases": cases, "counts": count(cases)})
+    return Result(run=run, installed=installed)
+
+
+def _problems(result: RunResult, suite: Suite, which: str) -> Iterator[str]:
+    if result.timed_out:
+        yield (
+            f"The {which} command was stopped after {suite.timeout:g} s. "
+            "If it needs longer, raise `test_timeout` in .dshd/config.toml."
+        )
+    if result.memory_killed and result.exit_code:
+        yield f"The {which} command ran out of memory. Raise `memory` under [sandbox] in your config."
+    if result.over_limit:
+        yield f"The {which} command passed the sandbox's limit on {result.over_limit}."

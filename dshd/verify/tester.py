@@ -1,0 +1,122 @@
+"""A turn's test runs: each in a fresh container, logged, and never made twice for one tree."""
+
+import hashlib
+from collections.abc import Callable
+
+import anyio
+
+from dshd.environment import Environment
+from dshd.log.session import SessionLog
+from dshd.verify.cache import Cache, Result
+from dshd.verify.probing import Suite, probes, run_suite
+from dshd.wire.errors import DshdError
+from dshd.wire.events.net import NetClosed, NetRefused
+from dshd.wire.events.verify import Role, SuiteFinished, SuiteRun, SuiteStarted
+from dshd.workspace.errors import in_thread
+from dshd.workspace.store import Store
+
+_LOGGED_FAILURES = 50
+
+Preview = Callable[[str], None] | None
+
+
+class Tester:
+    """`policy` gives the hash of the rules in force, since tests obey their `net` part."""
+
+    def __init__(
+        self,
+        suite: Suite,
+        environment: Environment,
+        store: Store,
+        log: SessionLog,
+        policy: Callable[[], str],
+    ) -> None:
+        self.suite = suite
+        self.store = store
+        self._environment = environment
+        self._log = log
+        self._policy = policy
+        self._cache = Cache(store.folder / "test-results")
+        self._unsettled: dict[str, Result] = {}  # not fit to cache, but too costly to make again
+        self._lock = anyio.Lock()
+
+    async def knows(self, tree: str) -> bool:
+        return await anyio.to_thread.run_sync(self._cache.get, self._key(tree)) is not None
+
+    async def run(
+        self, tree: str, preview: Preview = None, *, fresh: bool = False, in_full: bool = False
+    ) -> SuiteRun:
+        """The tests of a working tree. `in_full` logs every test's result."""
+        async with self._lock:
+            known = not fresh and await anyio.to_thread.run_sync(self._cache.get, self._key(tree))
+            result = known or await self._run(tree, "working", preview)
+            self._log_result(tree, "working", result, cached=bool(known), in_full=in_full)
+            return result.run
+
+    async def evidence(self, tree: str, role: Role, *, rerun: bool) -> Result:
+        """A result for the verdict. With `rerun`, a failure has had a second chance."""
+        key = self._key(tree)
+        known = await anyio.to_thread.run_sync(self._cache.get, key) or self._unsettled.get(key)
+        result = known or await self._run(tree, role)
+        self._log_result(tree, role, result, cached=bool(known))
+        if rerun and result.flaky is None and _has_failed(result.run):
+            result = await self._run(tree, role, first=result)
+            self._log_result(tree, role, result, cached=False)
+        self._unsettled[key] = result
+        return result
+
+    async def _run(
+        self, tree: str, role: Role, preview: Preview = None, first: Result | None = None
+    ) -> Result:
+        key, since, command = self._key(tree), len(self._log.history), self.suite.command
+        rerun = True if first else None
+        self._log.append(SuiteStarted(role=role, tree=tree, command=command, rerun=rerun))
+        await self._log.sync()
+        await in_thread(self.store.keep, self._log.id, tree)
+        try:
+            async with self._environment.test_sandbox(tree) as sandbox:
+                result = await run_suite(sandbox, self.suite, preview)
+        except DshdError as error:
+            result = Result(run=SuiteRun(problem=str(error)))
+        if first:
+            result = _second_chance(first, result)
+        if not result.run.problem and (result.run.ok or not self._was_cut_off(since)):
+            await anyio.to_thread.run_sync(self._cache.put, key, result)
+        return result
+
+    def _was_cut_off(self, since: int) -> bool:
+        """Whether a connection failed, which it may not do next time."""
+        events = (event.data for event in self._log.history[since:])
+        return any(
+            isinstance(data, NetRefused) or (isinstance(data, NetClosed) and data.error)
+            for data in events
+        )
+
+    def _key(self, tree: str) -> str:
+        facts = tree, self.suite, self._environment.key, self._policy(), probes()
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def _log_result(
+        self, tree: str, role: Role, result: Result, *, cached: bool, in_full: bool = False
+    ) -> None:
+        run, command = result.run, self.suite.command
+        if not in_full:
+            run = run.model_copy(update={"cases": tuple(run.failures[:_LOGGED_FAILURES])})
+        self._log.append(
+            SuiteFinished(role=role, tree=tree, command=command, cached=cached, run=run)
+        )
+
+
+def _has_failed(run: SuiteRun) -> bool:
+    return not run.problem and bool(run.failures or (run.exit_code and run.counts is None))
+
+
+def _second_chance(first: Result, second: Result) -> Result:
+    """The second run stands as a whole, unless it says less than the first."""
+    if second.run.problem or (first.run.counts and second.run.counts is None):
+        return first.model_copy(update={"flaky": ()})
+    passing = {case.id for case in second.run.cases if case.status == "passed"}
+    flaky = [case.id for case in first.run.failures if case.id in passing]
+    if not flaky and second.run.ok:
+        flaky = ["the test command"]
+    return second.model_copy(update={"flaky": tuple(flaky)})
