@@ -15,8 +15,10 @@ _LONGEST_NAME = 24
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 _SECRET_NAME = re.compile(
-    r"token|secret|passw(or)?d|credential|authorization|cookie|key$|(^|_)(pat|pass|dsn)$", re.I
+    r"token(?!s|iz)|secret|passw(or)?d|credential|authorization|cookie|key$|(^|_)(pat|pass|dsn)$",
+    re.I,
 )
+_FLAG = re.compile(r"\0--([\w-]+)[=\0](?!--)([^\0]+)")  # in arguments that each follow a NUL
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SHORTEST_SECRET = 6  # hiding anything shorter would mangle plain words
 
@@ -98,7 +100,8 @@ class McpServer(Table):
         return {name for text in self._texts() for name in _REFERENCE.findall(text)}
 
     def _written_secrets(self) -> list[str]:
-        named = (value for name, value in self.env.items() if _SECRET_NAME.search(name))
+        flags = _FLAG.findall("\0".join(["", *self.args]))
+        named = (value for name, value in [*self.env.items(), *flags] if _SECRET_NAME.search(name))
         # A header's last word is the token, with or without a scheme before it.
         found = [*named, *(value.split(" ")[-1] for value in self.headers.values())]
         found += re.findall(r"[?&][^=&]+=([^&]+)", self.url or "")

@@ -1,7 +1,7 @@
 """The tools on offer in a step: how the model is told of them, and how its calls are read."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -20,10 +20,10 @@ class BadCall(DshdError):
 class Toolbox:
     def __init__(self, tools: Iterable[Tool[Any]]) -> None:
         self.tools = {tool.name: tool for tool in tools}
-        self.specs = tuple(
-            ToolSpec(name=name, description=tool.description, parameters=_schema(tool))
-            for name, tool in self.tools.items()
-        )
+
+    @cached_property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        return tuple(map(spec_of, self.tools.values()))
 
     def parallel_safe(self, name: str) -> bool:
         return name in self.tools and self.tools[name].parallel_safe
@@ -46,7 +46,7 @@ class Toolbox:
             )
             raise BadCall(
                 f"The arguments for `{name}` are not valid ({problems}).",
-                f"Send one JSON object that fits this schema: {to_json(_schema(tool))}",
+                f"Send one JSON object that fits this schema: {to_json(spec_of(tool).parameters)}",
             ) from error
 
 
@@ -72,5 +72,6 @@ def _schema_of(arguments: type[Arguments]) -> dict[str, Any]:
     return schema
 
 
-def _schema(tool: Tool[Arguments]) -> dict[str, Any]:
-    return tool.schema or _schema_of(tool.arguments)
+def spec_of(tool: Tool[Any] | type[Tool[Any]]) -> ToolSpec:
+    schema = tool.schema or _schema_of(tool.arguments)
+    return ToolSpec(name=tool.name, description=tool.description, parameters=schema)

@@ -1,8 +1,9 @@
 """The tools that a client may call for itself."""
 
+from dshd.agent.testing import RunTests
 from dshd.daemon.http import new_router
 from dshd.tools.builtin import SANDBOX_TOOLS
-from dshd.tools.toolbox import Toolbox
+from dshd.tools.toolbox import spec_of
 from dshd.wire.tools import OfferedTool
 
 router = new_router()
@@ -10,9 +11,6 @@ router = new_router()
 
 @router.get("/tools")
 async def tools() -> list[OfferedTool]:
-    """What `POST /sessions/{session}/calls` can run, as the model is told of it."""
-    toolbox = Toolbox(SANDBOX_TOOLS)
-    return [
-        OfferedTool(**dict(spec), only_reads=toolbox.only_reads(spec.name))
-        for spec in toolbox.specs
-    ]
+    """What `POST /sessions/{session}/calls` is meant to run, as the model is told of it."""
+    kinds = [*map(type, SANDBOX_TOOLS), RunTests]
+    return [OfferedTool(**dict(spec_of(kind)), only_reads=kind.only_reads) for kind in kinds]
