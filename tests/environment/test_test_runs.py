@@ -1,0 +1,108 @@
+import textwrap
+
+from dshd.wire.events.session import InboxQueued
+
+# Installs src/shop, and lib as `renamed`, as any build tool would, but needs no index.
+BACKEND = """
+    import pathlib, zipfile
+
+    def build_wheel(folder, *_, **__):
+        with zipfile.ZipFile(f"{folder}/shop-1-py3-none-any.whl", "w") as wheel:
+            for source, name in (("src/shop", "shop"), ("lib", "renamed")):
+                for file in pathlib.Path(source).glob("*.py"):
+                    wheel.write(file, f"{name}/{file.name}")
+            wheel.writestr("shop/_version.py", "NUMBER = 1")
+            metadata = "Metadata-Version: 2.1\\nName: shop\\nVersion: 1"
+            wheel.writestr("shop-1.dist-info/METADATA", metadata)
+            wheel.writestr("shop-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+            wheel.writestr("shop-1.dist-info/RECORD", "")
+        return "shop-1-py3-none-any.whl"
+"""
+
+
+async def test_a_dependency_in_a_manifest_is_installed_for_that_run_and_one_by_hand_is_not(place):
+    place.write({"requirements.txt": "old\n", "test.sh": "mine\n"})
+    place.configure(setup="cp requirements.txt ~/installed; echo changed > test.sh")
+    look = "cat ~/installed test.sh"
+    session = place.session()
+
+    by_hand = await session.turn("echo hand >> ~/installed; touch a", then_test=look, apply="never")
+    listed = await session.turn("echo new >> requirements.txt", then_test=look, apply="never")
+    other = await place.session().turn(then_test=look)
+
+    assert by_hand == other == "old\nmine\n"
+    assert listed == "old\nnew\nmine\n"
+    assert [run.purpose for run in place.setups] == ["image", "tests"]
+
+
+async def test_a_manifest_that_breaks_setup_is_a_broken_set_up(place):
+    place.write({"scripts/install.sh": "true"})
+    place.configure(setup="sh ./scripts/install.sh")
+
+    said = await place.session().turn("echo 'exit 3' > scripts/install.sh", then_test="echo ran")
+
+    assert "`setup` failed with exit code 3" in said
+    assert "because scripts/install.sh changed" in said
+
+
+async def test_a_plain_pip_install_does_not_leave_a_copy_for_tests_to_import(place):
+    place.write(
+        {
+            "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\n'
+            'backend-path = ["."]',
+            "backend.py": textwrap.dedent(BACKEND),
+            "src/shop/__init__.py": "PRICE = 1",
+            "src/shop/old.py": "",
+            "lib/__init__.py": "SIZE = 1",
+        }
+    )
+    place.configure(setup="pip install -q --no-index .")
+    edit = "sed -i s/1/22/ src/shop/__init__.py lib/__init__.py; rm src/shop/old.py;"
+    look = (
+        "python -c 'import shop._version, renamed; print(shop.PRICE, renamed.SIZE);"
+        "import shop.old' 2>/dev/null || echo removed"
+    )
+
+    assert await place.session().turn(edit + look, then_test=look) == "22 22\nremoved\n" * 2
+    assert len(place.setups) == 1
+    assert not (place.root / "src/shop/_version.py").exists()
+
+
+async def test_code_that_setup_built_is_built_again_from_the_tree_under_test(place):
+    place.write({"main.ts": "old\n"})
+    place.configure(setup="mkdir -p dist; cp *.ts dist/main.js")
+
+    said = await place.session().turn("echo new > main.ts", then_test="cat dist/main.js")
+
+    assert said == "new\n"
+
+
+async def test_each_sandbox_has_services_of_its_own_also_after_a_restart(place):
+    place.configure(
+        """
+        [services.web]
+        run = "mkdir -p ~/site; sleep 0.2; python -m http.server -d ~/site 8123"
+        ready = "curl -fs localhost:8123"
+        """
+    )
+    session, fetch = place.session(), "curl -fs localhost:8123/page || echo curl $?"
+
+    first = await session.turn(f"echo mine > ~/site/page; {fetch}", then_test=fetch)
+    await session.session.rest()
+
+    assert first == "mine\ncurl 22\n"
+    assert await session.turn(fetch) == "mine\n"
+
+
+async def test_a_service_that_fails_is_told_to_the_model_and_breaks_a_test_run(place):
+    place.configure('[services.db]\nrun = "echo no disk; exit 4"\nready = "false"')
+    session = place.session()
+
+    said = await session.turn("echo usable", then_test="echo ran")
+    place.configure('[services.db]\nrun = "sleep 99"\nready = "false"\ntimeout = 0.1')
+    slow = place.session()
+
+    assert said.startswith("usable\nThe service `db` ended with exit code 4.\n  no disk")
+    assert any("no disk" in notice.text for notice in session.logged(InboxQueued))
+    assert "was not ready within 0.1 s" in await slow.turn(then_test="echo ran")
+    assert slow.key != session.key
