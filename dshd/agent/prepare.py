@@ -86,7 +86,7 @@ def following_policy(turn: Turn) -> Iterator[None]:
 
     async def watch() -> None:
         # With no watcher to be had, edits still take effect: each decision looks at the files.
-        with watching, suppress(OSError, RuntimeError):
+        with watching, suppress(Exception):
             await anyio.sleep(_WATCH_AFTER_SECONDS)
             await rules.watch()
 
