@@ -15,8 +15,10 @@ from dshd.agent.questions import AskUser
 from dshd.agent.recovery import recover
 from dshd.agent.settle import settle
 from dshd.agent.skills import ReadSkill
+from dshd.agent.standing import Standing
 from dshd.agent.subtask import Task
 from dshd.agent.terms import Terms, tools_of
+from dshd.agent.testing import RunTests, Tests
 from dshd.agent.turn import Turn
 from dshd.config.mcp import MCP_PREFIX
 from dshd.log.database import LogFailure
@@ -59,7 +61,7 @@ async def run_turn(session: "Session", job: Job) -> None:
         reason = reason_for(error)
     if job.turn and not job.parent:
         await job.turn.door.aclose()
-    end = log.append(TurnEnd(turn=number, reason=reason))
+    end = log.append(TurnEnd(turn=number, reason=reason, verdict=log.view(Standing).verdict))
     job.span = range(start.seq, end.seq + 1)
     try:
         await log.sync()
@@ -78,6 +80,9 @@ async def _run(session: "Session", job: Job) -> EndReason:
         AskUser(turn),
         Task(turn, session.run_subtask),
     ]
+    tests = Tests(turn)
+    if tests.command or job.direct:  # a client that calls it is told how to set a command
+        turn.tools.append(RunTests(tests))
     loop = job.direct or find_loop(terms.options.loop, terms.plugins)
     session.observe_with(turn.seams)
     with following_policy(turn):
@@ -87,11 +92,13 @@ async def _run(session: "Session", job: Job) -> EndReason:
                 turn.tools += await session.mcp.tools(turn)
         if turn.cancellation.requested:
             return ABORTED
-        try:
-            reason = await loop(turn)
-        except Exception as error:
-            reason = reason_for(error)
-        reason = await settle(turn, reason)
+        reason = None
+        while reason is None:  # it goes round again when failing tests are handed back
+            try:
+                reason = await loop(turn)
+            except Exception as error:
+                reason = reason_for(error)
+            reason = await settle(turn, reason, tests)
         if not turn.cancellation.requested:
             turn.environment.keep_ready()
         return reason
@@ -109,7 +116,7 @@ async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:
         parent,
     )
     turn.tools = tools_of(parent.terms.plugins)
-    turn.tools += [tool for tool in parent.tools if isinstance(tool, ReadSkill)]
+    turn.tools += [tool for tool in parent.tools if isinstance(tool, ReadSkill | RunTests)]
     turn.tools += [tool for tool in parent.tools if tool.name.startswith(MCP_PREFIX)]
     turn.system = parent.system
     session.observe_with(turn.seams)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dshd.cli.calls import Line
 from dshd.cli.text import count, one_line
+from dshd.cli.verdicts import of_tests
 from dshd.wire.events import Payload, loop, mcp, net, policy, workspace
 
 _LISTED = 20
@@ -27,6 +28,7 @@ def describe(data: Payload, session: str) -> Iterator[Line]:
     yield from _of_the_loop(data)
     yield from _of_policy(data)
     yield from _of_the_network(data)
+    yield from of_tests(data)
     yield from _of_files(data, session)
 
 

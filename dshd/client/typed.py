@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from dshd.client.connection import Connection, Query
@@ -41,12 +41,16 @@ class TypedConnection(Connection):
     def _items(
         self, method: str, path: str, body: Wire | None = None, query: Query | None = None
     ) -> Iterator[Item]:
-        for name, data in self.stream(method, path, body and body.model_dump(), query):
-            if not name:
-                yield parse_event(data)
-            elif name == "notice":
-                yield Notice.model_validate(json.loads(data))
-            elif name == "report":
-                yield api.TurnReport.model_validate(json.loads(data))
-            elif name in ("stdout", "stderr"):
-                yield Output(name, base64.b64decode(data))
+        return read_items(self.stream(method, path, body and body.model_dump(), query))
+
+
+def read_items(frames: Iterable[tuple[str, str]]) -> Iterator[Item]:
+    for name, data in frames:
+        if not name:
+            yield parse_event(data)
+        elif name == "notice":
+            yield Notice.model_validate(json.loads(data))
+        elif name == "report":
+            yield api.TurnReport.model_validate(json.loads(data))
+        elif name in ("stdout", "stderr"):
+            yield Output(name, base64.b64decode(data))

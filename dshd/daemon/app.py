@@ -8,7 +8,17 @@ from starlette.exceptions import HTTPException
 from dshd import __version__
 from dshd.agent.sessions import Sessions
 from dshd.daemon.http import problem_reply
-from dshd.daemon.routes import changes, daemon, drive, forward, history, openapi, policy, tools
+from dshd.daemon.routes import (
+    changes,
+    daemon,
+    drive,
+    forward,
+    history,
+    openapi,
+    policy,
+    tools,
+    verify,
+)
 from dshd.wire.errors import DshdError, NotFound, UsageError
 
 
@@ -16,7 +26,7 @@ def create_app(sessions: Sessions, stop: anyio.Event) -> FastAPI:
     app = FastAPI(title="dshd", version=__version__, openapi_url=None)
     app.state.sessions = sessions
     app.state.stop = stop
-    for routes in (drive, tools, history, forward, openapi, changes, policy, daemon):
+    for routes in (drive, verify, tools, history, forward, openapi, changes, policy, daemon):
         app.include_router(routes.router)
     for kind in (DshdError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)

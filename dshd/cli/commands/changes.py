@@ -8,6 +8,7 @@ from dshd.cli import options
 from dshd.cli.completion import complete_session
 from dshd.cli.happenings import changed_lines, path_lines
 from dshd.cli.text import complain, count, diff_style, one_line, say
+from dshd.cli.verdicts import verdict_lines
 from dshd.client import Client
 from dshd.client.connection import LATEST
 from dshd.wire.api import Applied, FileStat
@@ -93,6 +94,8 @@ def _finish(applied: Applied, done: str | None, cure: str) -> None:
             (f"{done} {count(total, 'file')}:", "green"),
             *changed_lines(applied.changes, total),
         ]
+    if applied.tests:
+        lines += verdict_lines(applied.tests)
     for kept in applied.kept:
         lines += [(f"Still held. {kept.why}", "yellow"), *path_lines(kept.paths)]
     for text, style in lines:

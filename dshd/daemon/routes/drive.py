@@ -81,7 +81,7 @@ async def call(body: api.DirectCall, opened: Opened) -> EventStream:
         loop = partial(
             one_call, body.name, json.dumps(body.arguments), relay if body.relay else None
         )
-        await _stream_turn(opened, loop, body.settings, frames)
+        await stream_turn(opened, loop, body.settings, frames)
 
     return EventStream(produce)
 
@@ -89,7 +89,7 @@ async def call(body: api.DirectCall, opened: Opened) -> EventStream:
 @router.post("/sessions/{session}/compact")
 async def compact(settings: Settings, opened: Opened) -> EventStream:
     """Replace the conversation with a summary, as a turn of its own, and stream that turn."""
-    return EventStream(partial(_stream_turn, opened, compact_all, settings))
+    return EventStream(partial(stream_turn, opened, compact_all, settings))
 
 
 @router.post("/sessions/{session}/cancel")
@@ -138,7 +138,7 @@ def _queued(body: api.Input) -> InboxQueued:
     return InboxQueued(lane=body.lane, text=body.text, images=body.images)
 
 
-async def _stream_turn(session: Session, loop: Loop, settings: Settings, frames: Frames) -> None:
+async def stream_turn(session: Session, loop: Loop, settings: Settings, frames: Frames) -> None:
     async def deliver(lines: Sequence[str], notices: Sequence[Notice]) -> None:
         await frames.deliver(lines[: job.span.stop - frames.next_seq], notices)
 
