@@ -10,6 +10,7 @@ from pathlib import Path
 import anyio
 
 from dshd.agent.driver import Job, run_turn
+from dshd.agent.endings import reason_for
 from dshd.agent.feed import Feed
 from dshd.agent.mcp import McpServers
 from dshd.agent.plugins import Loop
@@ -193,7 +194,11 @@ class Session:
         async with self._turn_lock:
             while job := self._next_job():
                 self._running = job
-                await run_turn(self, job)
+                try:
+                    await run_turn(self, job)
+                except Exception as error:  # recovery closes what that left open
+                    self.feed.fault = DshdError(reason_for(error).message or "")
+                    job.started.set()
                 self._running = None
                 job.ended.set()
                 self.feed.wake()

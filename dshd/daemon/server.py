@@ -22,6 +22,7 @@ from dshd.approvals.asks import Approvals
 from dshd.approvals.grants import Grants
 from dshd.config.paths import Home
 from dshd.daemon.app import create_app
+from dshd.daemon.background import Background
 from dshd.llm import ModelClient
 from dshd.log.database import LogFailure
 from dshd.log.store import Store
@@ -52,7 +53,7 @@ async def open_sessions(home: Home) -> AsyncIterator[Sessions]:
     """A home's sessions, recovered and running. The caller holds the home's lock."""
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
     with closing(Store(home.database)) as store:
-        async with ModelClient() as models, anyio.create_task_group() as tasks:
+        async with ModelClient() as models, Background() as tasks:
             approvals = Approvals(Grants(home))
             sessions = Sessions(
                 Services(home, store, approvals, Projects(home.state), models, tasks)

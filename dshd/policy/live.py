@@ -35,22 +35,28 @@ class LivePolicy:
 
     async def watch(self) -> None:
         """Until cancelled, take up each edit at once, so that its author hears of a mistake."""
+        while True:
+            try:
+                await self._watch(self._folders())
+            except* (OSError, RuntimeError):  # as when a name in the folder is not UTF-8
+                await anyio.sleep(1)
+                await self.current()
+
+    async def _watch(self, folders: set[Path]) -> None:
+        """Folders, not files: an editor saves by renaming, and a file may not exist yet."""
         from watchfiles import awatch
 
-        while True:
-            folders = self._folders()
-            # Folders, not files: an editor saves by renaming, and a file may not exist yet.
-            async for _ in awatch(
-                *folders,
-                recursive=False,
-                watch_filter=None,
-                ignore_permission_denied=True,
-                rust_timeout=1000,
-                yield_on_timeout=True,  # for an edit made just before the watch began
-            ):
-                await self.current()
-                if folders != self._folders():
-                    break
+        async for _ in awatch(
+            *folders,
+            recursive=False,
+            watch_filter=None,
+            ignore_permission_denied=True,
+            rust_timeout=1000,
+            yield_on_timeout=True,  # for an edit made just before the watch began
+        ):
+            await self.current()
+            if folders != self._folders():
+                return
 
     async def _reload(self) -> None:
         try:
