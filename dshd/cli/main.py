@@ -12,7 +12,7 @@ from dshd.wire.errors import DshdError, UsageError
 
 # Sections of `--help`, with the module that holds each of their commands.
 _SECTIONS = {
-    "Work": {"run": "run", "exec": "run", "test": "test"},
+    "Work": {"run": "run", "exec": "run", "test": "test", "eval": "evaluate"},
     "Drive a session": dict.fromkeys(
         ("attach", "followup", "steer", "inject", "resume", "cancel", "compact", "fork"), "drive"
     ),

@@ -1,0 +1,129 @@
+"""Runs a suite's tasks, several at once. Each result is saved as it comes, so a run can resume."""
+
+import json
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from pathlib import Path
+from subprocess import CalledProcessError
+
+from dshd.client import Client
+from dshd.config.files import write_atomically
+from dshd.evaluation.judge import judge
+from dshd.evaluation.results import Outcome, TaskResult
+from dshd.evaluation.suite import Task
+from dshd.wire.api import TurnReport
+from dshd.wire.base import to_json
+from dshd.wire.errors import DshdError
+from dshd.wire.events import Event
+from dshd.wire.options import Options
+
+_UNJUDGED: dict[str, Outcome] = {
+    "interrupted": "interrupted",
+    "aborted": "cancelled",
+    "error": "error",
+}
+
+
+class Runner:
+    def __init__(self, out: Path, options: Options, model: str) -> None:
+        """`model` stands for whatever else, beside `options`, chooses the model."""
+        self._out = out
+        self._options = options.model_copy(update={"apply": "never", "ask": "deny"})
+        self._conditions = f"{model} {to_json(self._options)}"
+        self._running: set[str] = set()
+        self._stopping = False
+
+    def saved(self, task: Task) -> TaskResult | None:
+        """The judged result of this very task under these very conditions, if there is one."""
+        with suppress(OSError, ValueError, KeyError):
+            record = json.loads((self._out / task.name / "result.json").read_bytes())
+            result = TaskResult.model_validate(record["result"])
+            if result.judged and record["of"] == [task.fingerprint(), self._conditions]:
+                return result
+        return None
+
+    def run(self, tasks: Sequence[Task], jobs: int) -> Iterator[TaskResult]:
+        """Results in the order that they come."""
+        with ThreadPoolExecutor(jobs) as pool:
+            for future in as_completed([pool.submit(self._run_and_save, task) for task in tasks]):
+                yield future.result()
+
+    def stop(self) -> None:
+        """Cancel what runs, and start no more."""
+        self._stopping = True
+        for session in list(self._running):
+            with suppress(DshdError):
+                Client().cancel(session)
+
+    def _run_and_save(self, task: Task) -> TaskResult:
+        folder = self._out / task.name
+        result = TaskResult(task=task.name, outcome="cancelled", why="It was not started.")
+        if not self._stopping:
+            result = self._run(task, folder)
+        record = {"of": [task.fingerprint(), self._conditions], "result": result}
+        write_atomically(folder / "result.json", to_json(record).encode())
+        return result
+
+    def _run(self, task: Task, folder: Path) -> TaskResult:
+        client = Client(cwd=str(folder / "work"))
+        result = TaskResult(task=task.name, outcome="error", why="")
+        try:
+            task.lay_out(Path(client.cwd), with_hidden=False)
+            report = self._let_agent_work(client, task)
+            result = _keep_trajectory(client, task, report, folder)
+            if report.reason in _UNJUDGED or not result.attempts:
+                return result
+            if violations := client.audit(report.session).violations:
+                raise DshdError(f"The session's log is not sound: {violations[0]}")
+            return result.model_copy(update=self._judge(task, folder))
+        except (DshdError, OSError, CalledProcessError) as error:
+            outcome = "cancelled" if self._stopping else "error"
+            return result.model_copy(update={"outcome": outcome, "why": str(error)})
+
+    def _let_agent_work(self, client: Client, task: Task) -> TurnReport:
+        accepted = client.send(task.prompt, options=self._options)
+        self._running.add(accepted.session)
+        try:
+            if self._stopping:
+                client.cancel(accepted.session)
+            with suppress(DshdError):  # if the daemon died, its successor closes the turn
+                for _ in client.turn_events(accepted):
+                    pass
+            return client.report(accepted.session)
+        finally:
+            self._running.discard(accepted.session)
+
+    def _judge(self, task: Task, folder: Path) -> dict[str, str]:
+        client = Client(cwd=str(folder / "judged"))
+        task.lay_out(Path(client.cwd), with_hidden=True)
+        session = client.create().id
+        self._running.add(session)
+        try:
+            patch = (folder / "diff.patch").read_bytes()
+            judgement = judge(client, session, task, patch, self._options)
+        finally:
+            self._running.discard(session)
+        (folder / "tests.txt").write_text(judgement.output, errors="replace")
+        return {"outcome": "pass" if judgement.passed else "fail", "why": judgement.why}
+
+
+def _keep_trajectory(client: Client, task: Task, report: TurnReport, folder: Path) -> TaskResult:
+    session = report.session
+    events = (item for item in client.events(session) if isinstance(item, Event))
+    (folder / "log.jsonl").write_text("".join(f"{event.to_json()}\n" for event in events))
+    (folder / "diff.patch").write_bytes(client.patch(session))
+    stats = client.stats(session)
+    return TaskResult(
+        task=task.name,
+        outcome=_UNJUDGED.get(report.reason, "error"),
+        why=report.message or "",
+        session=session,
+        reason=report.reason,
+        verdict=report.verdict,
+        files_changed=len(report.held),
+        steps=stats.steps,
+        attempts=stats.attempts,
+        usage=stats.usage,
+        cost=stats.cost,
+    )
