@@ -1,8 +1,9 @@
 """What `dshd test` shows: the output as it comes, on standard error, and then the result."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from dshd.cli.calls import Line
 from dshd.cli.prompt import Prompt
 from dshd.cli.text import complain, one_line, say
 from dshd.cli.timeline import Timeline
@@ -11,7 +12,7 @@ from dshd.client import Client
 from dshd.client.typed import read_items
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Event
-from dshd.wire.events.verify import SuiteFinished
+from dshd.wire.events.verify import SuiteFinished, SuiteRun
 from dshd.wire.notices import Notice
 
 _LISTED = 50
@@ -47,6 +48,13 @@ def show_test_run(frames: Iterable[tuple[str, str]], *, as_json: bool) -> int:
     return 0 if run.ok else 3
 
 
+def outcome_lines(run: SuiteRun) -> Iterator[Line]:
+    yield from ((f"failed: {one_line(case.id)}", "red") for case in run.failures[:_LISTED])
+    if len(run.failures) > _LISTED:
+        yield f"… and {len(run.failures) - _LISTED:,} more", "red"
+    yield run_summary(run), "green" if run.ok else "red"
+
+
 def _show(finished: SuiteFinished, previewed: str) -> None:
     run = finished.run
     if not previewed.endswith("\n") and previewed:
@@ -55,10 +63,7 @@ def _show(finished: SuiteFinished, previewed: str) -> None:
         unseen = run.output.rpartition(previewed.strip())[2] if previewed.strip() else run.output
         if unseen.strip():
             say(unseen.strip("\n").replace("\r\n", "\n"), "dim", err=True)
-    for case in run.failures[:_LISTED]:
-        say(f"failed: {one_line(case.id)}", "red")
-    if len(run.failures) > _LISTED:
-        say(f"… and {len(run.failures) - _LISTED:,} more", "red")
-    say(run_summary(run), "green" if run.ok else "red")
+    for text, style in outcome_lines(run):
+        say(text, style)
     if finished.cached:
         say("These files were tested before. --fresh runs the tests again.", "dim")

@@ -5,12 +5,14 @@ The CLI sends its first request through this before it has imported anything hea
 
 import json
 import os
+import socket
 import sys
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
+from weakref import WeakSet
 
 from dshd import __version__
 from dshd.client.launch import daemon_lost, start_daemon
@@ -41,6 +43,13 @@ class Connection:
         self.env = dict(os.environ if env is None else env)
         self.home = home or Home.find(self.env)
         self.cwd = os.path.abspath(cwd or ".")
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+
+    def hang_up(self) -> None:
+        """End the requests that other threads are waiting on."""
+        for open_socket in list(self._sockets):
+            with suppress(OSError):  # it has just ended by itself
+                open_socket.shutdown(socket.SHUT_RDWR)
 
     def daemon_runs(self) -> bool:
         """Unlike all else here, this never starts it."""
@@ -89,6 +98,7 @@ class Connection:
         }
         with closing(HTTPConnection("dshd")) as http:
             http.sock = connect(self.home) or start_daemon(self.home)
+            self._sockets.add(http.sock)
             try:
                 http.request(method, target, None if body is None else json.dumps(body), headers)
                 response = http.getresponse()
