@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from dshd.agent.cancellation import Cancellation
 from dshd.approvals.gate import Gate
 from dshd.sandbox import Refused, Sandbox, SandboxLost
-from dshd.sandbox.egress.environment import CA_FILE, PROXY_PORT, certificates, variables
+from dshd.sandbox.egress.environment import PROXY_PORT, PROXY_VARIABLES, borrow
 
 if TYPE_CHECKING:
     from dshd.sandbox.egress.traffic import Traffic
@@ -38,16 +38,12 @@ class Door:
         """
         if sandbox in self._sandboxes:
             return
-        bundle = await anyio.to_thread.run_sync(certificates, self._env)
-        try:
-            await sandbox.write_file(CA_FILE, bundle)
-        except Refused:  # commands must still run, if only to make room for it
-            bundle = b""
+        variables = PROXY_VARIABLES | await self._lend_settings(sandbox)
         async with self._connecting:
             if sandbox in self._sandboxes or self._closing.is_set():
                 return
             tasks = self._tasks or await self._daemon_tasks.start(self._stay_open)
-            sandbox.listen(self._ports, variables(with_certificates=bool(bundle)))
+            sandbox.listen(self._ports, variables)
             self._sandboxes.add(sandbox)
             tasks.start_soon(self._accept, sandbox, tasks)
 
@@ -64,6 +60,16 @@ class Door:
         self._closing.set()
         if self._tasks:
             await self._closed.wait()
+
+    async def _lend_settings(self, sandbox: Sandbox) -> dict[str, str]:
+        allows = self._gate.rules.policy.names_host
+        variables, files = await anyio.to_thread.run_sync(borrow, self._env, allows)
+        try:
+            for path, content in files.items():
+                await sandbox.write_file(path, content)
+        except Refused:  # commands must still run, if only to make room for these
+            return {}
+        return variables
 
     @property
     def _ports(self) -> tuple[int, ...]:

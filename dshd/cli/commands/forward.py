@@ -22,7 +22,8 @@ def forward(words: tuple[str, ...], host_port: int | None) -> None:
     if len(words) > 2:
         raise click.UsageError("Give one port, and before it at most a session.")
     session = words[0] if len(words) == 2 else LATEST
-    port = click.IntRange(1, 65535).convert(words[-1], None, click.get_current_context())
+    if not (words[-1].isdecimal() and len(words[-1]) <= 5 and 0 < (port := int(words[-1])) < 65536):
+        raise click.UsageError(f"{words[-1]!r} is not a port. Give a number from 1 to 65535.")
     with (
         suppress(KeyboardInterrupt),
         Forwarding().forward(session, port, port if host_port is None else host_port) as opened,

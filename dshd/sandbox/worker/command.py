@@ -86,7 +86,8 @@ class Commands:
         self._refused_forks = cgroup.refused_forks()
         self._refused_so_far = self._refused_forks.read()
         self._most_processes = most_processes
-        self.env = dict(os.environ)
+        self._env = dict(os.environ)
+        self.network_env: dict[str, str] = {}
         self._running: dict[int, Command] = {}
 
         self._signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -96,7 +97,7 @@ class Commands:
         self._keep_checking()
 
     def start(self, request: Request, fds: Sequence[int]) -> Command:
-        env = self.env | request["env"]
+        env = self._env | self.network_env | request["env"]
         give_up = time.monotonic() + GRACE
         while True:
             try:

@@ -24,7 +24,7 @@ def main() -> None:
     loop = Loop()
     commands = Commands(loop, limits["processes"])
     runner = Runner(commands, OutputFiles(min(limits["disk"] // 4, _OUTPUT_BUDGET)))
-    sockets = Sockets(loop, commands.env)
+    sockets = Sockets(loop, commands.network_env)
 
     # The kernel shields a first process from every signal that it has no handler for.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

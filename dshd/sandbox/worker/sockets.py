@@ -31,7 +31,9 @@ class Sockets:
 
     def listen(self, call: Call, request: Request) -> None:
         """Listen on just these ports, but for any that a command's own server already has."""
-        self._env.update(request["env"])
+        if request["env"]:
+            self._env.clear()
+            self._env.update(request["env"])
         for port in set(self._listeners) - set(request["ports"]):
             for listener in self._listeners.pop(port):
                 self._loop.unwatch(listener.fileno())

@@ -300,3 +300,17 @@ async def test_the_hosts_own_ca_is_trusted_inside_and_its_key_stays_out(harness,
             allow_net=["site.test", "far.test"],
         )
     assert found == ["hello\n", "hello\n", "hello\n", "0\n"]
+
+
+async def test_the_hosts_mirrors_are_used_once_allowed_and_without_their_login(harness, site):
+    mirror = f"http://me:hunter2@site.test:{site.port}"
+    harness.env |= {"PIP_INDEX_URL": f"{mirror}/simple?key=hunter2", "npm_config_registry": mirror}
+    harness.env |= {"PIP_TRUSTED_HOST": "site.test"}
+    shown = "env; cat ${npm_config_globalconfig:-/dev/null}"
+    fetch = "pip download --disable-pip-version-check --retries 0 some-package"
+    allowed, _ = await outputs(harness, shown, fetch, allow_net=["site.test"])
+    assert site.seen[0][0] == "GET /simple/some-package/ HTTP/1.1"
+    assert f"registry=http://site.test:{site.port}\n" in allowed
+    assert "hunter2" not in allowed
+    (unlisted,) = await outputs(harness, shown, allow_net=[])
+    assert f"site.test:{site.port}" not in unlisted
