@@ -22,7 +22,7 @@ _PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host", "proxy", "cert")
 
 def archive(recipe: str, env: Mapping[str, str]) -> bytes:
     """A tar file whose `FOLDER/run` runs the recipe with the settings, then deletes them."""
-    pip = _pip_options(env)
+    pip = pip_options(env)
     files = {"recipe": recipe.encode()}
     bundle = _ca_bundle(pip.pop("cert", None), env)
     variables = _variables(pip, env)
@@ -30,10 +30,10 @@ def archive(recipe: str, env: Mapping[str, str]) -> bytes:
         files["ca.pem"] = bundle.read_bytes()
         files["apt.conf"] = f'Acquire::https::CAInfo "{FOLDER}/ca.pem";\n'.encode()
         variables["APT_CONFIG"] = f"{FOLDER}/apt.conf"
-        for name in ("PIP_CERT", "SSL_CERT_FILE", "CURL_CA_BUNDLE"):
+        for name in ("PIP_CERT", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"):
             variables[name] = f"{FOLDER}/ca.pem"
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
-    files["run"] = f"{exports}sh -eu {FOLDER}/recipe 2>&1 && rm -r {FOLDER}\n".encode()
+    files["run"] = f"{exports}/bin/sh -eu {FOLDER}/recipe 2>&1 && rm -r {FOLDER}\n".encode()
 
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
@@ -55,14 +55,25 @@ def _variables(pip: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]
         if option.endswith("-url"):  # the host's folders do not exist in the builder
             words = [url for url in words if url.startswith(("http://", "https://"))]
         variables[_pip_variable(option)] = " ".join(words)
+    registry = npm_registry(env).rstrip("/")
+    variables |= {"npm_config_registry": registry, "COREPACK_NPM_REGISTRY": registry}
     return {name: value for name, value in variables.items() if value}
+
+
+def npm_registry(env: Mapping[str, str]) -> str:
+    if named := env.get("npm_config_registry") or env.get("NPM_CONFIG_REGISTRY"):
+        return named
+    npmrc = Path(env.get("HOME") or Path.home(), ".npmrc")
+    text = npmrc.read_text("utf-8-sig", "replace") if npmrc.is_file() else ""
+    found = re.findall(r"""^\s*registry\s*=\s*["']?([^\s"']+)""", text, re.MULTILINE)
+    return found[-1] if found else ""
 
 
 def _pip_variable(option: str) -> str:
     return "PIP_" + option.upper().replace("-", "_")
 
 
-def _pip_options(env: Mapping[str, str]) -> dict[str, str]:
+def pip_options(env: Mapping[str, str]) -> dict[str, str]:
     """Read where pip reads, in its order. pip itself may not be installed."""
     home = Path(env.get("HOME") or Path.home())
     shared = env.get("XDG_CONFIG_DIRS") or "/etc/xdg"

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from dshd.config.network import CA_VARIABLES
-from dshd.sandbox.build_settings import _npm_registry as npm_registry
-from dshd.sandbox.build_settings import _pip_options as pip_options
+from dshd.sandbox.build_settings import npm_registry, pip_options
 from dshd.wire.errors import DshdError
 
 PROXY_PORT = 31280
