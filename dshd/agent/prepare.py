@@ -10,6 +10,7 @@ from dshd.agent.prompt import brief
 from dshd.agent.turn import Turn
 from dshd.environment import Environment, Plan
 from dshd.log.session import SessionLog
+from dshd.log.summary import Summary
 from dshd.policy import Policy
 from dshd.sandbox import ensure_image
 from dshd.wire.errors import DshdError
@@ -33,7 +34,8 @@ async def prepare(turn: Turn, *, for_model: bool) -> None:
     if news := describe_arrival(await turn.workspace.bring_in(turn.number, turn.environment)):
         tell_model(turn.log, news)
     await turn.environment.prepare()
-    await turn.workspace.warm_up()
+    if not turn.log.view(Summary).start.tests_only:
+        await turn.workspace.warm_up()
     if for_model:
         await brief(turn)
         if _last_told(turn.log) != date.today():

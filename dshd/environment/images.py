@@ -50,7 +50,7 @@ async def commit(
     engine: Engine, container: str, tag: str, env: Mapping[str, str], stock: Stock, built_code: str
 ) -> ProjectImage:
     """Save a stopped container. The image takes over its labels."""
-    config = {
+    config: dict[str, Any] = {
         "Env": [f"{name}={value}" for name, value in env.items()],
         "Labels": {_TREE: stock.tree, _HEAD: stock.head, _BUILT_CODE: built_code},
     }

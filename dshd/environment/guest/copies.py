@@ -106,7 +106,7 @@ def drop_staged_copies(tracked: set[Path]) -> None:
                 shutil.rmtree(staged, ignore_errors=True)
 
 
-def files_under(top: str | Path) -> Iterator[Path]:
+def files_under(top: str) -> Iterator[Path]:
     for folder, inner, names in os.walk(top):
         inner[:] = () if "pyvenv.cfg" in names else set(inner) - _PASSED_OVER
         yield from (Path(folder, name) for name in names)
@@ -128,7 +128,7 @@ def main() -> None:
             by_name[file.name].append(file)
     made = [file for site in list(site_folders()) for file in replace_copies(site, by_name)]
     drop_staged_copies(tracked)
-    for top in (_ROOT, *os.environ.get("PYTHONPATH", "").split(":")):
+    for top in (str(_ROOT), *os.environ.get("PYTHONPATH", "").split(":")):
         if os.path.isabs(top) and os.access(top, os.W_OK):
             made += (file for file in files_under(top) if file not in tracked)
     print(json.dumps([ascii(str(file))[1:-1] for file in made if is_code(file)][:5]))
