@@ -1,0 +1,95 @@
+// Showing what people, models and commands wrote, so that nothing in it is hidden.
+
+import { fold, h } from "./dom.js";
+
+// Controls but tab and newline, the marks that reorder or hide text, and undecodable bytes.
+const UNSAFE =
+  /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\p{Cs}]+)/u;
+// Also all that draws as nothing or as a plain space.
+const UNSEEN = /((?:(?![\t\n ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
+const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+const SHOWN_LINES = 10;
+
+function escapeOf(character) {
+  const code = character.codePointAt(0).toString(16);
+  const named = { "\r": "\\r", "\n": "\\n" }[character];
+  return named ?? (code.length <= 2 ? `\\x${code.padStart(2, "0")}` : `\\u{${code}}`);
+}
+
+function marking(pattern, text) {
+  const mark = (run) => h("mark", { title: "Not printable" }, [...run].map(escapeOf).join(""));
+  return text.split(pattern).map((part, index) => (index % 2 ? mark(part) : part));
+}
+
+export function visible(text) {
+  return marking(UNSAFE, text.replaceAll("\r\n", "\n"));
+}
+
+/** For what a person approves: every character can be seen, a carriage return too. */
+export function exact(text) {
+  return marking(UNSEEN, text);
+}
+
+export function pathName(path) {
+  return h("code", exact(path.replaceAll("\n", "\\n")));
+}
+
+export function count(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function duration(milliseconds) {
+  if (milliseconds < 1000) return `${milliseconds} ms`;
+  const seconds = Math.round(milliseconds / 1000);
+  if (seconds < 60) return `${(milliseconds / 1000).toFixed(1)} s`;
+  return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+}
+
+/** A sentence in which `backticks` mark code and **stars** mark stress. */
+export function sentence(text) {
+  return text.split(/(`[^`\n]+`|\*\*\w[^*\n]*\*\*)/).map((part, index) => {
+    if (index % 2 === 0) return visible(part);
+    return part[0] === "`"
+      ? h("code", visible(part.slice(1, -1)))
+      : h("strong", visible(part.slice(2, -2)));
+  });
+}
+
+/** Sentences and fenced code. Links and images stay as they were typed, so nothing is fetched. */
+export function prose(text) {
+  return text.split(/^```[\w+-]*\r?$/m).map((part, index) => {
+    const block = part.replace(/^\s*\n/, "").trimEnd();
+    return block && (index % 2 ? h("pre", visible(block)) : h("p", sentence(block)));
+  });
+}
+
+/** A command's output: its last lines, with the others folded above them. */
+export function output(text) {
+  const lines = text.trimEnd().split("\n");
+  const earlier = lines.length > SHOWN_LINES + 2 ? lines.splice(0, lines.length - SHOWN_LINES) : [];
+  const block = (some) => h("pre", visible(some.join("\n").replace(/\r$/, "")));
+  return [
+    earlier.length && fold(count(earlier.length, "earlier line"), () => block(earlier)),
+    text.trim() && block(lines),
+  ];
+}
+
+/** A unified diff. Each run of like lines is one element, so that a huge one stays quick. */
+export function diffView(text, show = visible) {
+  const runs = [];
+  let inHunk = false;
+  for (const line of text.split(/(?<=\n)/)) {
+    inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
+    const kind = inHunk ? (LINE_KINDS[line[0]] ?? "same") : "heading";
+    if (runs.at(-1)?.kind === kind) runs.at(-1).text += line;
+    else runs.push({ kind, text: line });
+  }
+  return h("pre.diff", runs.map((run) => h(`span.${run.kind}`, show(run.text))));
+}
+
+export function pictures(images = []) {
+  const known = images.filter(({ mediaType }) => /^image\/(png|jpeg|gif|webp)$/.test(mediaType));
+  return known.map(({ mediaType, data }) =>
+    h("img", { src: `data:${mediaType};base64,${data}`, alt: "An attached image" }),
+  );
+}
