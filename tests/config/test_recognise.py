@@ -1,3 +1,5 @@
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from dshd.config.project import ProjectConfig
 from dshd.config.recognise import recognise
 from dshd.config.recognise.drafts import draft_config
+from dshd.config.recognise.shipped import ignored_but_shipped
 from dshd.config.toml import BadFile, parse_toml
 from tests.support import trees
 
@@ -113,3 +116,14 @@ def test_a_broken_manifest_is_named(tmp_path, name):
 def test_a_value_that_could_not_be_used_is_refused_with_its_line(line):
     with pytest.raises(BadFile, match=r"config\.toml:2: "):
         parse_toml(f"\n{line}".encode(), ProjectConfig, Path("config.toml"))
+
+
+def test_a_source_package_keeps_the_ignored_files_that_it_came_with(tmp_path):
+    shipped = ["PKG-INFO", "a/_version.py", *(f"a/locale/{name}/a.mo" for name in "xyz")]
+    rules = "*.mo\n_version.py\nkey.pem\n.env"
+    trees.write(tmp_path, dict.fromkeys([*shipped, "key.pem", ".env"], "") | {".gitignore": rules})
+    os.utime(tmp_path / "key.pem", (0, time.time() + 60))
+
+    assert ignored_but_shipped(tmp_path) == ["/a/_version.py", "/a/locale/**/*.mo"]
+    (tmp_path / ".git").mkdir()
+    assert ignored_but_shipped(tmp_path) == []

@@ -12,6 +12,7 @@ from dshd.config.paths import Home
 from dshd.config.recognise import Proposal, recognise
 from dshd.config.recognise.drafts import draft_config, draft_policy
 from dshd.config.recognise.indexes import Indexes, find_indexes
+from dshd.config.recognise.shipped import ignored_but_shipped
 from dshd.wire.errors import Conflict, DshdError
 
 
@@ -35,7 +36,8 @@ def init(no_indexes: bool) -> None:
     say(f"Found {kinds}." if kinds else "Found no Python, Node, Go or Rust project here.")
 
     indexes = Indexes() if no_indexes else _offer_indexes(proposals)
-    _write(client.home, config, draft_config(proposals, subfolder, indexes.env))
+    text = draft_config(proposals, subfolder, indexes.env, ignored_but_shipped(root))
+    _write(client.home, config, text)
     _allow(client.home, root / trust.POLICY_FILE, indexes)
     testable = any(each.test for each in proposals)
     say("Check it with `dshd test`." if testable else "Set `test` there, then run `dshd trust`.")

@@ -7,7 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dshd.config.recognise.proposal import Proposal
 
 
-def draft_config(proposals: Sequence[Proposal], subfolder: str, env: Mapping[str, str]) -> str:
+def draft_config(
+    proposals: Sequence[Proposal],
+    subfolder: str,
+    env: Mapping[str, str],
+    include: Sequence[str] = (),
+) -> str:
     def command(parts: Iterable[str | None]) -> str:
         line = " && ".join(filter(None, parts))
         return f"cd {shlex.quote('./' + subfolder)} && {line}" if line and subfolder else line
@@ -25,6 +30,7 @@ def draft_config(proposals: Sequence[Proposal], subfolder: str, env: Mapping[str
         *_entry("Runs once, and again when a manifest or lock file changes.", "setup", setup),
         *_entry("Runs before each test run.", "build", build),
         *_entry("Decides the verdict.", "test", test),
+        *_entry("Ignored, but part of the package.", "include", list(include)),
     ]
     if not test:
         lines += [
