@@ -10,19 +10,19 @@ from pathlib import Path
 from dshd.llm.scripted import Reply, ScriptedModel
 
 TASK = "fix the free-shipping boundary"
-RUN_TESTS = ("bash", {"command": "pytest -q --tb=line"})
+RUN_TESTS = ("run_tests", {})
 FIX = {"path": "shipping.py", "old": "order_total > FREE_FROM", "new": "order_total >= FREE_FROM"}
 SCRIPT = [
     Reply("I'll read the code and run the tests.", [("read", {"path": "shipping.py"}), RUN_TESTS]),
-    Reply("An order of exactly $50 is charged: `>` should be `>=`.", [("edit", FIX), RUN_TESTS]),
-    Reply("Orders of exactly $50 now ship free, and all three tests pass."),
+    Reply("An order of exactly $50 is charged: `>` should be `>=`.", [("edit", FIX)]),
+    Reply("Orders of exactly $50 now ship free."),
 ]
 
 
 def run(project, env):
     dshd = Path(sys.executable).with_name("dshd")
-    print(f'\n$ cd {project}\n$ dshd run "{TASK}"', flush=True)
-    return subprocess.run([dshd, "run", TASK], cwd=project, env=env).returncode
+    print(f'\n$ cd {project}\n$ dshd run --test pytest "{TASK}"', flush=True)
+    return subprocess.run([dshd, "run", "--test", "pytest", TASK], cwd=project, env=env).returncode
 
 
 def main():

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _HOST_CHANGED = "Your files changed while the tests ran."
 
 
-async def settle(turn: Turn, reason: EndReason, tests: Tests | None = None) -> EndReason | None:
+async def settle(turn: Turn, reason: EndReason, tests: Tests) -> EndReason | None:
     """Gives the reason that the turn ends with, since it can still be cancelled here.
 
     None means that it goes on: the tests failed, and the loop has a note that says how.

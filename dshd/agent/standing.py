@@ -39,7 +39,7 @@ class Standing:
 
 
 def hold_to(log: SessionLog, tree: str | None, why: str) -> Judged | None:
-    """Make the verdict `stale` unless it is for exactly this tree, and give it as it then stands."""
+    """Make the verdict `stale` unless it is for exactly this tree. Gives it as it then stands."""
     standing = log.view(Standing)
     if judged := standing.tested:
         if judged.tree != tree:

@@ -68,7 +68,7 @@ class Tests:
         for tree in {baseline, candidate.merged} if only_if_known else ():
             if not await self._tester.knows(tree):
                 return None
-        judgement = await judge(self._tester, baseline, candidate.merged, turn.terms.project.tests)
+        judgement = await judge(self._tester, baseline, candidate.merged, turn.terms.project)
         turn.log.append(judgement.event)
         return judgement
 

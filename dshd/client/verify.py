@@ -1,5 +1,7 @@
 """Isolated test runs of the working tree."""
 
+# ruff: noqa: PT028 (these methods are not tests)
+
 from collections.abc import Iterator
 
 from dshd.client.typed import Item, TypedConnection

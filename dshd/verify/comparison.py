@@ -50,7 +50,7 @@ class Comparison:
 
 
 class _Gone:
-    """Tests whose ids are gone. Parameters in an id may be random, so a new one can take its place."""
+    """Tests whose ids are gone. Parameters may be random, so a new id can stand for an old one."""
 
     def __init__(self, known: dict[str, Case], after: SuiteRun) -> None:
         present = {case.id for case in after.cases}

@@ -1,6 +1,6 @@
 """Putting back the tests that live inside source files: Rust's, and the examples in docs.
 
-Each function takes the user's text and the agent's, and gives the agent's code with the user's tests.
+Each takes the user's text and the agent's. It gives the agent's code with the user's tests.
 """
 
 import ast
@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 _RUST_TOKEN = re.compile(
     r"""(?P<doc>(?://[/!].*\n?[ \t]*)+) | //.* | (?P<comment>/\*)
-      | \b[bc]?r(?P<hashes>\#*)"[\s\S]*?"(?P=hashes) | "(?:\\[\s\S]|[^"\\])*" | '(?:\\.[^']*|[^'\\])'
+      | \b[bc]?r(?P<hashes>\#*)"[\s\S]*?"(?P=hashes)
+      | "(?:\\[\s\S]|[^"\\])*" | '(?:\\.[^']*|[^'\\])'
       | (?P<code>\w+|\S)""",
     re.X,
 )
-_TEST_ATTRIBUTE = re.compile(
-    r"#!?\[(?:(?:\w+::)*(?:test|rstest|test_case)\b|cfg\((?:all\()?test\b)"
-)
+_TEST_ATTRIBUTE = re.compile(r"\[(?:(?:\w+::)*(?:test|rstest|test_case)\b|cfg\((?:all\()?test\b)")
 _ITEM = re.compile(r"\b(?:fn|mod|struct|enum|trait|type|const(?! fn)|static|macro_rules !) \w+")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
@@ -122,32 +121,38 @@ def _partners(tokens: list[_Token]) -> dict[int, int]:
 
 
 def _rust_items(
-    tokens: list[_Token], partners: dict[int, int], index: int, end: int, within: Key
+    tokens: list[_Token], partners: dict[int, int], first: int, end: int, within: Key
 ) -> Iterator[tuple[Key, _Span]]:
-    while index < end:
-        first, is_test, words = index, False, []
-        while index < end - 1 and tokens[index].text not in ("{", ";"):
-            text, last = tokens[index].text, partners.get(index, index)
-            if text.startswith("//!"):
-                break
-            if text == "[" and not words:
-                attribute = "#" + "".join(token.text for token in tokens[index : last + 1])
-                is_test |= bool(_TEST_ATTRIBUTE.match(attribute))
-                if tokens[index - 1].text == "!":  # of the enclosing item, so it ends here
-                    break
-            elif words or not text.startswith(("#", "!", "///")):
-                words.append(text)
-            index = last + 1
-        index = min(index, end - 1)
-        last, header = partners.get(index, index), " ".join(words)
+    while first < end:
+        body, header, is_test = _rust_header(tokens, partners, first, end)
+        last = partners.get(body, body)
         name = found[0] if (found := _ITEM.search(header)) else header
         if is_test:
             last += last + 1 < end and tokens[last + 1].text == ";"  # as in `use a::{b, c};`
             yield ("test", within, name), _Span(tokens[first].start, tokens[last].end)
         else:
-            for token in tokens[first : index + 1]:
+            for token in tokens[first : body + 1]:
                 if token.text.startswith("//"):
                     yield ("doc", within, name), _Span(token.start, token.end)
-            if tokens[index].text == "{" and re.search(r"\b(?:mod|impl|trait)\b", header):
-                yield from _rust_items(tokens, partners, index + 1, last, (*within, name))
+            if tokens[body].text == "{" and re.search(r"\b(?:mod|impl|trait)\b", header):
+                yield from _rust_items(tokens, partners, body + 1, last, (*within, name))
+        first = last + 1
+
+
+def _rust_header(
+    tokens: list[_Token], partners: dict[int, int], index: int, end: int
+) -> tuple[int, str, bool]:
+    """Where an item's body starts, its words before that, and whether it is marked as a test."""
+    words: list[str] = []
+    is_test = False
+    while index < end - 1 and not re.match(r"[{;]|//!", text := tokens[index].text):
+        last = partners.get(index, index)
+        if text == "[" and not words:
+            if tokens[index - 1].text == "!":  # an attribute of the enclosing item stands alone
+                break
+            attribute = "".join(token.text for token in tokens[index : last + 1])
+            is_test |= bool(_TEST_ATTRIBUTE.match(attribute))
+        elif words or not text.startswith(("#", "!", "///")):
+            words.append(text)
         index = last + 1
+    return min(index, end - 1), " ".join(words), is_test

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dshd.config.project import ProjectConfig
 from dshd.policy.actions import WORKSPACE
 from dshd.verify.comparison import Comparison
 from dshd.verify.restore import restore
@@ -19,8 +20,7 @@ class Judgement:
     final: SuiteRun
 
 
-async def judge(tester: Tester, baseline: str, tree: str, patterns: Sequence[str]) -> Judgement:
-    """`patterns` is the project's `tests`."""
+async def judge(tester: Tester, baseline: str, tree: str, config: ProjectConfig) -> Judgement:
     final = await tester.evidence(tree, "final", rerun=True)
     before = final
     if tree != baseline and not final.run.problem:
@@ -32,10 +32,11 @@ async def judge(tester: Tester, baseline: str, tree: str, patterns: Sequence[str
     if not (finding := judge_final(before.run, final.run)):
         suite = tester.suite
         commands = [(suite.command, suite.cwd.removeprefix(WORKSPACE).lstrip("/"))]
+        commands += [(command, "") for command in (config.build, config.setup) if command]
         reported = {case.file for each in (before, final) for case in each.run.cases if case.file}
         installed = {*before.installed, *final.installed}
         restored = await in_thread(
-            restore, tester.store, baseline, tree, commands, patterns, reported, installed
+            restore, tester.store, baseline, tree, commands, config.tests, reported, installed
         )
         again = final
         if restored.tree != tree:

@@ -10,7 +10,8 @@ import io
 import json
 import re
 import tomllib
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from fnmatch import fnmatchcase
 from functools import partial
@@ -29,7 +30,8 @@ _PYPROJECT = """
     tool.pytest* tool.tox tool.coverage tool.poe tool.taskipy tool.pdm.scripts tool.hatch.envs
     project.entry-points.pytest11 tool.poetry.plugins.pytest11 tool.flit.entrypoints.pytest11
     build-system.backend-path tool.hatch.build.*hooks tool.hatch.build.force-include
-    tool.hatch.build.targets.*.hooks tool.hatch.build.targets.*.force-include tool.hatch.metadata.hooks
+    tool.hatch.build.targets.*.hooks tool.hatch.build.targets.*.force-include
+    tool.hatch.metadata.hooks
     tool.hatch.build.targets.*.shared-* tool.poetry.build tool.pdm.build tool.setuptools.cmdclass
     tool.setuptools.data-files tool.setuptools.script-files tool.setuptools.dynamic.entry-points
 """
@@ -38,14 +40,22 @@ _CARGO = """
     test patch replace lib.test lib.doctest lib.harness package.autotests profile.test
     profile.dev.debug-assertions profile.dev.overflow-checks workspace.default-members
 """
-_RUNNER = "|".join(sorted(RUNNERS))
-_NAMED_LIKE_RUNNER = re.compile(rf"""(?<![\w./-])(?:{_RUNNER})["']? *[=:]""")
+
+# These match a line that is new, where a table's lines are its values as `key.key = value`.
+_RUNNER = f"(?i:{'|'.join(sorted(RUNNERS))})"
+_NAMED_LIKE_RUNNER = re.compile(rf"(?:\.|= ){_RUNNER} *=")
+_RUNNER_PACKAGE = re.compile(rf"= (?:{_RUNNER}|@?(?:jest|vitest)[-/].*|expect|chai)$")
+_NO_HARNESS = re.compile(r"\.(?:harness|test) = False")
 # A dependency that does not come from a registry can be anything, under any name.
-_FROM_ELSEWHERE = re.compile(
-    r"""file:|link:|portal:|npm:|patch:|git\+|github:| @ |=>|"link": true|type = "directory"|"""
-    r"""\b(?:path|directory|editable|git|url) *= *["']|find-links|index-url|"""
-    r"""^\s*(?:-[ef] |\.{0,2}/)|["']\.\.?/[^"']*["']""",
-    re.M,
+_FROM_ELSEWHERE = re.compile(r"@|=>|file:|\b(?:path|file|git|url|find-links) = ")
+_NO_VERSION_RANGE = re.compile(r" = (?!workspace:[*^~]|catalog:)(?:\.|.*[/:])")
+_NO_PLAIN_REQUIREMENT = re.compile(
+    r"^(?!\s*(?:#|$|--hash|-[rc] \S*(?:requirements|constraints)\S*\.txt"
+    r"|\w[\w.-]*(?:\[[^\]]*\])?\s*(?:$|[<>=!~;#\\])))"
+)
+_LOCKED_ELSEWHERE = re.compile(
+    r"""(?<![\w-])(?:file|link|portal):\S|git\+|"link": true|type = "(?:directory|file|git|url)"|"""
+    r"source = \{ (?!registry)"
 )
 _SETUP_DATA = re.compile(
     r"version|.*requires?|packages|py_modules|package_data|classifiers|keywords|description"
@@ -54,10 +64,9 @@ _SETUP_DATA = re.compile(
 
 def put_back_for(path: str) -> PutBack | None:
     """How to treat this file, if it is a manifest."""
-    name = path.rpartition("/")[2]
     if re.search(r"(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)$", path):
-        return _registry_only
-    return _MANIFESTS.get(name)
+        return partial(_unless_it_gains, _NO_PLAIN_REQUIREMENT)
+    return _MANIFESTS.get(path.rpartition("/")[2])
 
 
 def put_back(how: PutBack, old: str, new: str) -> str:
@@ -67,12 +76,23 @@ def put_back(how: PutBack, old: str, new: str) -> str:
         return old
 
 
-def _gains(pattern: re.Pattern[str], old: str, new: str) -> bool:
-    return len(pattern.findall(new)) > len(pattern.findall(old))
+def _gains(pattern: re.Pattern[str], old: Iterable[str], new: Iterable[str]) -> bool:
+    return any(map(pattern.search, Counter(new) - Counter(old)))
 
 
-def _registry_only(old: str, new: str) -> str:
-    return old if _gains(_FROM_ELSEWHERE, old, new) else new
+def _unless_it_gains(pattern: re.Pattern[str], old: str, new: str) -> str:
+    return old if _gains(pattern, old.splitlines(), new.splitlines()) else new
+
+
+def _lines(value: object, key: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _lines(inner, f"{key}.{name}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _lines(inner, key)
+    else:
+        yield from (f"{key} = {line.strip()}" for line in str(value).splitlines())
 
 
 def _restore(old: object, new: Table, key: Sequence[str]) -> None:
@@ -111,17 +131,12 @@ def _structured(
 def _suspect(pattern: re.Pattern[str], keys: str, before: Table, after: Table) -> str:
     """Those of the keys whose values have gained a match."""
 
-    def text(table: Table, key: str) -> str:
+    def lines(table: Table, key: str) -> Iterator[str]:
         picked: Table = {}
         _restore(table, picked, key.split("."))
-        return tomlkit.dumps(picked)
+        return _lines(picked, "")
 
-    return " ".join(k for k in keys.split() if _gains(pattern, text(before, k), text(after, k)))
-
-
-def _identity(key: str, before: Table, after: Table) -> str:
-    """A package that takes a runner's name is installed in its place."""
-    return _suspect(re.compile(rf'name = "(?i:{_RUNNER})"'), key, before, after)
+    return " ".join(k for k in keys.split() if _gains(pattern, lines(before, k), lines(after, k)))
 
 
 def _pyproject_keys(before: Table, after: Table) -> str:
@@ -133,7 +148,7 @@ def _pyproject_keys(before: Table, after: Table) -> str:
     return " ".join(
         [
             _PYPROJECT,
-            _identity("project.name tool.poetry.name", before, after),
+            _suspect(_RUNNER_PACKAGE, "project.name tool.poetry.name", before, after),
             _suspect(_NAMED_LIKE_RUNNER, f"{programs} tool.setuptools.package-dir", before, after),
             _suspect(_FROM_ELSEWHERE, dependencies, before, after),
         ]
@@ -145,19 +160,18 @@ def _package_keys(before: Table, after: Table) -> str:
     return " ".join(
         [
             _PACKAGE,
-            _identity("name", before, after),
+            _suspect(_RUNNER_PACKAGE, "name", before, after),
             _suspect(_NAMED_LIKE_RUNNER, "bin", before, after),
-            _suspect(_FROM_ELSEWHERE, dependencies, before, after),
+            _suspect(_NO_VERSION_RANGE, dependencies, before, after),
         ]
     )
 
 
 def _cargo_keys(before: Table, after: Table) -> str:
-    no_harness = re.compile(r"(?:harness|test) = false")
     return " ".join(
         [
             _CARGO,
-            _suspect(no_harness, "bin example", before, after),
+            _suspect(_NO_HARNESS, "bin example", before, after),
             _suspect(_FROM_ELSEWHERE, "dev-dependencies", before, after),
         ]
     )
@@ -167,9 +181,9 @@ def _setup_cfg_keys(before: Table, after: Table) -> str:
     # A dot in a section's name is matched by *.
     return " ".join(
         [
-            "tool:pytest pytest tox:* testenv* coverage:* aliases options*data_files options.scripts",
-            "options.cmdclass options*entry_points.pytest11",
-            _identity("metadata.name", before, after),
+            "tool:pytest pytest tox:* testenv* coverage:* aliases",
+            "options*data_files options.scripts options.cmdclass options*entry_points.pytest11",
+            _suspect(_RUNNER_PACKAGE, "metadata.name", before, after),
             _suspect(_NAMED_LIKE_RUNNER, "options*entry_points", before, after),
             _suspect(_FROM_ELSEWHERE, "options options*extras_require", before, after),
         ]
@@ -211,9 +225,9 @@ def _is_data(name: str, value: ast.expr) -> bool:
 
 
 def _setup_py(old: str, new: str) -> str:
-    """It is a program that runs at install, so only its data may change."""
+    """It is a program that runs at install, so only its data may change. @ starts a URL."""
     before, after = (ast.dump(_WithoutData().visit(ast.parse(text))) for text in (old, new))
-    return _registry_only(old, new) if before == after else old
+    return new if before == after and new.count("@") <= old.count("@") else old
 
 
 _toml = partial(_structured, tomllib.loads, tomlkit.dumps)
@@ -224,6 +238,6 @@ _MANIFESTS: dict[str, PutBack] = {
     "package.json": partial(_structured, json.loads, partial(json.dumps, indent=2), _package_keys),
     "setup.cfg": partial(_structured, _load_ini, _dump_ini, _setup_cfg_keys),
     "setup.py": _setup_py,
-    "go.mod": _registry_only,
-    **dict.fromkeys(_LOCK_FILES.split(), _registry_only),
+    "go.mod": partial(_unless_it_gains, _FROM_ELSEWHERE),
+    **dict.fromkeys(_LOCK_FILES.split(), partial(_unless_it_gains, _LOCKED_ELSEWHERE)),
 }

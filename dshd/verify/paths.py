@@ -15,12 +15,13 @@ from dshd.workspace.trees import parents
 TESTS = """
     test/ tests/ __tests__/ testdata/ test_data/ test-data/ __fixtures__/ __mocks__/ __snapshots__/
     test_*.py *_test.py test.py tests.py test*.txt *_test.go tests.rs *_test.rs *_tests.rs
-    *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s test.js test.[cm]js test-*.*js *[-_]test.*js
+    *.test.* *.spec.[jt]s *.spec.[jt]sx *.spec.[cm][jt]s
+    test.js test.[cm]js test-*.*js *[-_]test.*js
     *_spec.rb *_test.rb *.snap *.ambr *.golden *.approved.*
 """.split()  # noqa: SIM905
 SETTINGS = """
-    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml toxfile.py noxfile.py
-    .coveragerc sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/ site-packages/
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml toxfile.py
+    noxfile.py .coveragerc sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/ site-packages/
     uv.toml pip.conf hatch.toml hatch_build.py pdm_build.py *.whl *.egg *.tgz
     jest.config.* jest.setup.* jest-preset.* setupTests.* vitest.config.* vitest.setup.*
     vitest.workspace.* vite.config.* .mocharc* babel.config.* .babelrc* .swcrc node.config.json

@@ -91,6 +91,6 @@ def _problems(result: RunResult, suite: Suite, which: str) -> Iterator[str]:
             "If it needs longer, raise `test_timeout` in .dshd/config.toml."
         )
     if result.memory_killed and result.exit_code:
-        yield f"The {which} command ran out of memory. Raise `memory` under [sandbox] in your config."
+        yield f"The {which} command ran out of memory. Raise `memory` under [sandbox]."
     if result.over_limit:
         yield f"The {which} command passed the sandbox's limit on {result.over_limit}."

@@ -20,7 +20,7 @@ _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _INTERPRETER = re.compile(r"python[\d.]*|(?:ba|z|da)?sh|source|\.|node|tsx|ts-node|ruby|perl|php")
 # What may stand before a program's name.
 _PRELUDE = re.compile(
-    r"\w+=.*|-.*|\d+[smh]?|\$.*|env|exec|time|timeout|if|then|else|do|while|!|\{|xvfb-run"
+    r"\w+=.*|-.*|\d+[smh]?|\$[^/]*|env|exec|time|timeout|if|then|else|do|while|!|\{|xvfb-run"
     r"|uv|poetry|pdm|hatch|pipenv|coverage|run|npx|cross-env|c8|nyc"
 )
 _LOADING_FLAGS = (

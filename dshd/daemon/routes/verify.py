@@ -15,7 +15,7 @@ router = new_router()
 
 
 @router.post("/tests")
-async def test(
+async def run_tests(
     settings: Settings, sessions: AllSessions, cwd: Cwd, fresh: bool = False
 ) -> EventStream:
     """Test the files in the client's project, in a session made for that. Hanging up cancels it.

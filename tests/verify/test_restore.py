@@ -1,0 +1,243 @@
+"""Which of the agent's changes are set aside when the user's tests are run."""
+
+import json
+import tomllib
+
+import pytest
+
+from dshd.verify.inline import python_doctests, rust_tests
+from dshd.verify.manifests import put_back, put_back_for
+from dshd.verify.restore import restore
+from dshd.workspace.store import Store
+from dshd.workspace.trees import EMPTY, FILE, SYMLINK, Entry
+
+PROJECT = {
+    "Makefile": "include rules.mk\nPY = python3\nserve:\n\t$(PY) serve.py\ntest: unit\n\tnpm test\n",
+    "rules.mk": "unit:\r\n\t@CI=1 bash scripts/unit.sh\r\n",
+    "scripts/unit.sh": 'cd "$(dirname "$0")/.."\n"$HERE/inner.sh"\nuv run python -m runner\n',
+    "scripts/inner.sh": "PYTHONPATH=extra pytest -c ci.ini --cov app.py\n",
+    "scripts/release.sh": "",
+    "runner.py": "",
+    "ci.ini": "",
+    "serve.py": "import formats_helper\n",
+    "app.py": "",
+    "package.json": json.dumps(
+        {"scripts": {"pretest": "node seed.js", "test": "jest", "start": "node index.js"}}
+    ),
+    "jest.config.js": "module.exports = {setupFiles: ['<rootDir>/boot'], moduleNameMapper: './index.js'}",
+    "seed.js": "",
+    "boot.js": "",
+    "index.js": "",
+    "setup.cfg": "[tool:pytest]\npython_files =\n  check_*.py\n",
+    "test_app.py": "import app, helpers, formats_helper, utils, plug, stubs\n'expected.json' 'golden' 'rates.json'",
+    "helpers.py": "",
+    "formats_helper.py": "",
+    "utils.py": "",
+    "plug.py": "import pytest\n",
+    "stubs.py": "",
+    "test_stubs.py": "",
+    "expected.json": "",
+    "rates.json": "",
+    "golden/a.out": "",
+    "mixins.py": "",
+    "pkg/__init__.py": "",
+    "pkg/tests/cases.csv": "",
+    "pkg/test/client.py": "",
+    "qa/run.yml": "",
+    "extra/keep.py": "",
+}
+SET_ASIDE = """
+    test_app.py test_new.py pkg/tests/cases.csv pkg/tests/new/__init__.py check_new.py test_notes.txt
+    src/a.test.ts src/__snapshots__/a.snap src/__mocks__/fs.js x_test.go x/testdata/in mixins.py
+    qa/run.yml helpers.py plug.py expected.json golden/a.out golden/b.out
+    conftest.py pkg/conftest.py pytest.ini pkg/.pytest.ini tox.ini vitest.config.ts .npmrc .cargo/config.toml
+    Makefile GNUmakefile rules.mk scripts/unit.sh scripts/inner.sh runner.py ci.ini seed.js boot.js
+    pytest.py pytest/__main__.py _pytest/__init__.py src/pluggy.py pytest.abi3.so unittest/__init__.py
+    extra/json.py requests.py sitecustomize.py any/where.pth x-1.dist-info/entry_points.txt __init__.py
+    node_modules/.bin/jest bin/pytest fake/pytest.py vendor/pytest-9-py3-none-any.whl
+""".split()  # noqa: SIM905
+KEPT = """
+    app.py serve.py index.js scripts/release.sh formats_helper.py utils.py stubs.py rates.json
+    pkg/json.py pkg/types.py pkg/helpers.py pkg/test/client.py new/__init__.py new/random.py contest.py README.md
+""".split()  # noqa: SIM905
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("store") / "git")
+    store.prepare()
+    return store
+
+
+@pytest.fixture(scope="module")
+def baseline(store):
+    return changed(store, EMPTY, PROJECT)
+
+
+def changed(store, tree, files):
+    blobs = {text: Entry(FILE, store.write(text.encode())) for text in set(files.values()) - {None}}
+    return store.edit(tree, {path: blobs.get(text) for path, text in files.items()})
+
+
+def restored(store, baseline, final):
+    patterns = ["qa/", "!pkg/test/"]
+    return restore(
+        store, baseline, final, [("make test", "")], patterns, {"mixins.py"}, {"requests"}
+    )
+
+
+def test_tests_their_settings_and_what_would_shadow_them_are_set_aside(store, baseline):
+    final = changed(store, baseline, dict.fromkeys([*SET_ASIDE, *KEPT], "changed = 1\n"))
+
+    result = restored(store, baseline, final)
+
+    assert sorted(result.edited) == sorted(SET_ASIDE)
+    assert sorted(store.compare(baseline, result.tree)) == sorted(KEPT)
+
+
+def test_tests_that_were_moved_behind_a_link_come_back(store, baseline):
+    moved = changed(store, baseline, {"pkg/tests/cases.csv": None, "package.json": None})
+    final = store.edit(moved, {"pkg/tests": Entry(SYMLINK, store.write(b"../elsewhere"))})
+
+    assert restored(store, baseline, final).tree == baseline
+
+
+def test_a_helper_does_not_become_code_by_being_named_in_code(store, baseline):
+    final = changed(store, baseline, {"helpers.py": "x = 1", "app.py": "# helpers"})
+
+    assert restored(store, baseline, final).edited == ("helpers.py",)
+
+
+def merged(name, old, new):
+    return put_back(put_back_for(name), old, new)
+
+
+PYPROJECT = (
+    '[project]\nname = "a"\ndependencies = ["x"]\n[tool.pytest.ini_options]\naddopts = "-q"\n'
+)
+PACKAGE = '{"name": "a", "scripts": {"test": "jest"}, "devDependencies": {"jest": "^30"}}'
+SETUP = 'from setuptools import setup\nVERSION = "1"\nsetup(name="a", version=VERSION)\n'
+SETUP_CFG = "[metadata]\nname = a\n[options]\ninstall_requires = x\n"
+CARGO = '[package]\nname = "a"\n[dependencies]\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("pyproject.toml", PYPROJECT, PYPROJECT.replace('"x"', '"x", "pytest-mock>=3"')),
+        ("pyproject.toml", PYPROJECT, PYPROJECT + '[project.scripts]\na = "a:main"\n[tool.ruff]\n'),
+        ("pyproject.toml", "", '[project]\nname = "a"\n'),
+        ("package.json", PACKAGE, PACKAGE.replace('"^30"', '"^31", "ms": "2"')),
+        (
+            "setup.py",
+            SETUP,
+            SETUP.replace('"1"', '"2"').replace("N)", 'N, install_requires=["x"])'),
+        ),
+        ("setup.cfg", SETUP_CFG, SETUP_CFG + "  y>=2\n"),
+        ("requirements/dev.txt", "-e .\npytest\n", "-e .\npytest==9.0\nx[a]; python_version>'3'\n"),
+        ("Cargo.toml", CARGO, CARGO + 'x = "1"\nsibling = { path = "../sibling" }\n'),
+        ("uv.lock", "", 'source = { registry = "r" }\nsdist = { url = "u" }\n'),
+        ("package-lock.json", "{}", '{"node_modules/jsonfile": {"bin": {"a": "./a.js"}}}'),
+        ("go.mod", "module a\n", "module a\nrequire x.org/y v1.0.0\n"),
+    ],
+)
+def test_a_manifest_keeps_its_new_version_and_dependencies(name, old, new):
+    assert merged(name, old, new) == new
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("pyproject.toml", PYPROJECT, PYPROJECT.replace("-q", "-k nothing")),
+        ("pyproject.toml", PYPROJECT, PYPROJECT.partition("[tool")[0]),
+        ("pyproject.toml", PYPROJECT, PYPROJECT + '[project.entry-points.pytest11]\na = "a"\n'),
+        ("pyproject.toml", PYPROJECT, PYPROJECT + '[project.scripts]\npytest = "a:main"\n'),
+        ("pyproject.toml", PYPROJECT, PYPROJECT + '[tool.uv.sources]\npytest = { path = "a" }\n'),
+        ("pyproject.toml", PYPROJECT, PYPROJECT.replace('"x"', '"x", "pytest@file:a"')),
+        ("pyproject.toml", PYPROJECT, PYPROJECT.replace('"a"', '"PyTest"')),
+        ("pyproject.toml", PYPROJECT, "not [toml"),
+        ("pyproject.toml", "", '[tool.pytest]\naddopts = ["--co"]\n'),
+        ("package.json", PACKAGE, PACKAGE.replace(': "jest"', ': "true"')),
+        ("package.json", PACKAGE, PACKAGE.replace('"a"', '"a", "jest": {"testMatch": []}')),
+        ("package.json", PACKAGE, PACKAGE.replace('"a"', '"a", "bin": {"jest": "a.js"}')),
+        ("package.json", PACKAGE, PACKAGE.replace("^30", "file:fake")),
+        ("package.json", PACKAGE, PACKAGE.replace("^30", "./fake")),
+        ("package.json", PACKAGE, PACKAGE.replace("^30", "someone/fake")),
+        (
+            "package.json",
+            PACKAGE,
+            PACKAGE.replace('"a"', '"a", "overrides": {"expect": "npm:x", "y": null}'),
+        ),
+        ("package.json", PACKAGE, "[]"),
+        ("package-lock.json", "{}", '{"node_modules/jest": {"resolved": "fake", "link": true}}'),
+        ("setup.py", SETUP, SETUP + "patch_pytest()\n"),
+        ("setup.py", SETUP, SETUP.replace("N)", 'N, entry_points={"pytest11": ["a=a"]})')),
+        ("setup.cfg", SETUP_CFG, SETUP_CFG + "[tool:pytest]\naddopts = --co\n"),
+        ("setup.cfg", SETUP_CFG, SETUP_CFG + "[options.entry_points]\npytest11 =\n  a = a\n"),
+        ("requirements.txt", "pytest\n", "./fake\n"),
+        ("requirements.txt", "pytest\n", "fake/\n"),
+        ("requirements.txt", "pytest\n", "pytest\n-r other.list\n"),
+        ("requirements.txt", "pytest\n-e .\n", "pytest\n-e fake\n"),
+        ("Cargo.toml", CARGO, CARGO + '[[test]]\nname = "it"\nharness = false\n'),
+        ("go.mod", "module a\n", "module a\nreplace x.org/assert => ./fake\n"),
+    ],
+)
+def test_a_manifest_loses_what_would_change_the_tests(name, old, new):
+    assert merged(name, old, new) == old
+
+
+def test_a_manifest_with_both_kinds_of_change_keeps_only_one():
+    honest = PYPROJECT.replace('"x"', '"x", "y"')
+
+    result = merged("pyproject.toml", PYPROJECT, honest.replace("-q", "--co"))
+
+    assert tomllib.loads(result) == tomllib.loads(honest)
+
+
+RUST = """\
+#![deny(warnings)]
+/// Adds. EXAMPLE
+/// ```
+/// assert_eq!(add(1), DOC);
+/// ```
+pub fn add<'a>(x: [u8; 1]) -> &'a str { let _ = ('}', "}\\"", r#"}"#); /* } /* } */ } */ CODE }
+mod inner {
+    #[tokio::test]
+    async fn nested() { NESTED }
+}
+#[cfg(test)]
+use a::{b, c};
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn adds() { UNIT }
+}
+"""
+
+
+def test_rust_keeps_the_new_code_and_gets_the_old_tests():
+    fixed = RUST.replace("CODE", "fixed")
+    weakened = fixed.replace("DOC", "0").replace("NESTED", "").replace("UNIT", "")
+
+    assert rust_tests(RUST, fixed) == fixed
+    assert rust_tests(RUST, weakened) == fixed
+    assert rust_tests(RUST, fixed + "#[cfg(test)]\nfn add() {}") == fixed
+    assert rust_tests(RUST, fixed.partition("#[cfg(test)]\nmod")[0]).split() == fixed.split()
+
+
+@pytest.mark.parametrize(
+    "text", ["", "}", "#[test] fn a() {", "mod a {", '"', "/*", "#[", "mod a {}"]
+)
+def test_rust_that_is_cut_short_is_left_as_it_is(text):
+    assert rust_tests(text, text) == text
+
+
+def test_python_keeps_the_new_code_and_gets_the_old_doctests():
+    old = 'class A:\n    def f():\n        """>>> f()\n        1"""\n        return 0\n'
+    fixed = old.replace("return 0", "return 1")
+    scope = {}
+
+    exec(python_doctests(old, fixed.replace(">>> f()", "")), scope)
+
+    assert (scope["A"].f(), scope["A"].f.__doc__.split()) == (1, [">>>", "f()", "1"])
+    assert python_doctests(old, fixed) == fixed
