@@ -10,10 +10,12 @@ from typing import cast
 from . import files
 from .capture import OutputFiles
 from .command import Commands
+from .frames import WINDOW
 from .link import Call, Handler, Link, Request
 from .loop import Loop
 from .running import Runner
 from .sockets import Sockets
+from .streams import widen
 
 _PR_SET_DUMPABLE = 4
 _OUTPUT_BUDGET = 1 << 30
@@ -51,6 +53,7 @@ def main() -> None:
         "disk": files.disk,
         "disk_full": disk_full,
     }
+    widen(0, WINDOW)  # a download then wakes the worker less often
     # Reading this program may have taken in the first call too.
     Link(loop, handlers).feed(cast(BufferedReader, sys.stdin.buffer).read1())
     loop.run()
