@@ -45,7 +45,8 @@ class Borrowed(NamedTuple):
 
 
 def borrow(env: Mapping[str, str], allows: Allows) -> Borrowed:
-    variables, files = {}, {}
+    variables: dict[str, str] = {}
+    files: dict[str, bytes] = {}
     pip = _pip_settings(env)
     if bundle := certificates(env):
         files[_CA_FILE] = bundle
