@@ -66,7 +66,7 @@ class Tests:
         turn = self._turn
         baseline = await turn.workspace.baseline(candidate)
         for tree in {baseline, candidate.merged} if only_if_known else ():
-            if not await self._tester.knows(tree):
+            if not await self._tester.cached(tree):
                 return None
         judgement = await judge(self._tester, baseline, candidate.merged, turn.terms.project)
         turn.log.append(judgement.event)

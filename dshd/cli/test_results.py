@@ -28,10 +28,10 @@ def show_test_run(frames: Iterable[tuple[str, str]], *, as_json: bool) -> int:
                 previewed = (previewed + text)[-1000:]
                 if not as_json:
                     say(text.replace("\r\n", "\n"), "dim", err=True, newline=False)
-            case Event(data=SuiteFinished() as finished):
-                pass
-            case TurnReport() as report:
-                pass
+            case Event(data=SuiteFinished() as data):
+                finished = data
+            case TurnReport():
+                report = item
             case _:
                 timeline.show(item)
                 if isinstance(item, Event):

@@ -51,13 +51,18 @@ def watch(
     if as_json:
         say(json.dumps(report.model_dump()))
     else:
-        if report.landed and not report.tests and not direct:
+        if _lacks_a_test_command(report) and not direct:
             say(HOW_TO_TEST, "dim")
         say(closing_line(report), verdict_style(report))
     sys.stdout.flush()
     if report.message:
         complain(report.message)
     return report.exit_code
+
+
+def _lacks_a_test_command(report: TurnReport) -> bool:
+    """With one, work that is fit to land always has a verdict."""
+    return not report.tests and bool(report.landed or (report.held and not report.exit_code))
 
 
 def closing_line(report: TurnReport) -> str:
@@ -70,6 +75,6 @@ def closing_line(report: TurnReport) -> str:
         parts.append("no changes")
     if report.tests:
         parts.insert(1, report.verdict)
-    elif report.reason == "completed" and report.landed:
+    elif _lacks_a_test_command(report):
         parts.insert(1, "untested")
     return " · ".join([*parts, f"session {report.session}"])

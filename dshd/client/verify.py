@@ -18,13 +18,14 @@ class Testing(TypedConnection):
 
         A tree that was already tested is not tested again, unless `fresh`.
         """
-        finished = message = None
+        finished: SuiteFinished | None = None
+        message: str | None = None
         for item in self.test_events(options, fresh=fresh):
             match item:
-                case Event(data=SuiteFinished() as finished):
-                    pass
-                case TurnReport(message=message):
-                    pass
+                case Event(data=SuiteFinished() as data):
+                    finished = data
+                case TurnReport():
+                    message = item.message
         if finished is None:
             raise DshdError(message or "The tests did not run.")
         return finished

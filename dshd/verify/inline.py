@@ -6,13 +6,14 @@ Each takes the user's text and the agent's. It gives the agent's code with the u
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+_EXAMPLE = re.compile(r'''>>>(?:(?!"""|\n\s*\n)[\s\S])*''')
 _RUST_TOKEN = re.compile(
     r"""(?P<doc>(?://[/!].*\n?[ \t]*)+) | //.* | (?P<comment>/\*)
-      | \b[bc]?r(?P<hashes>\#*)"[\s\S]*?"(?P=hashes)
-      | "(?:\\[\s\S]|[^"\\])*" | '(?:\\.[^']*|[^'\\])'
+      | \b[bc]?r(?P<hashes>\#*)"[\s\S]*?(?:"(?P=hashes)|\Z)
+      | "(?:\\[\s\S]|[^"\\])*"? | '(?:\\.[^']{0,9}|[^'\\])'
       | (?P<code>\w+|\S)""",
     re.X,
 )
@@ -34,13 +35,14 @@ class _Token(NamedTuple):
     end: int
 
 
+def put_back_for(path: str) -> Callable[[str, str], str] | None:
+    return {"py": python_doctests, "rs": rust_tests}.get(path.rpartition(".")[2])
+
+
 def python_doctests(old: str, new: str) -> str:
-    if ">>>" not in old and ">>>" not in new:
+    if _EXAMPLE.findall(old) == _EXAMPLE.findall(new):
         return new
-    try:
-        before, tree = dict(_documented(ast.parse(old))), ast.parse(new)
-    except (SyntaxError, ValueError, RecursionError):
-        return new  # it fails as it is
+    before, tree = dict(_documented(ast.parse(old))), ast.parse(new)
     changed = False
     for key, node in _documented(tree):
         theirs = ast.get_docstring(node, clean=False)
@@ -134,7 +136,7 @@ def _rust_items(
             for token in tokens[first : body + 1]:
                 if token.text.startswith("//"):
                     yield ("doc", within, name), _Span(token.start, token.end)
-            if tokens[body].text == "{" and re.search(r"\b(?:mod|impl|trait)\b", header):
+            if tokens[body].text == "{" and re.search(r"\b(?:mod|impl|trait)\b|!$", header):
                 yield from _rust_items(tokens, partners, body + 1, last, (*within, name))
         first = last + 1
 

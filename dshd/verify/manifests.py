@@ -72,7 +72,7 @@ def put_back_for(path: str) -> PutBack | None:
 def put_back(how: PutBack, old: str, new: str) -> str:
     try:
         return how(old, new)
-    except (ValueError, TypeError, SyntaxError, RecursionError, configparser.Error):
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, configparser.Error):
         return old
 
 

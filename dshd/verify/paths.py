@@ -21,12 +21,12 @@ TESTS = """
 """.split()  # noqa: SIM905
 SETTINGS = """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml toxfile.py
-    noxfile.py .coveragerc sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/ site-packages/
-    uv.toml pip.conf hatch.toml hatch_build.py pdm_build.py *.whl *.egg *.tgz
+    noxfile.py .coveragerc sitecustomize* usercustomize* *.pth *.dist-info/ *.egg-info/
+    site-packages/ uv.toml pip.conf hatch.toml hatch_build.py pdm_build.py *.whl *.egg *.tgz
     jest.config.* jest.setup.* jest-preset.* setupTests.* vitest.config.* vitest.setup.*
     vitest.workspace.* vite.config.* .mocharc* babel.config.* .babelrc* .swcrc node.config.json
-    node_modules/ .npmrc .yarnrc* .yarn/ .pnp.* .pnpmfile.cjs **/patches/*.patch
-    .cargo/ rust-toolchain rust-toolchain.toml go.work **/vendor/**/testify/
+    node_modules/ .npmrc .yarnrc* .yarn/ .pnp.* .pnpmfile.cjs **/patches/*.patch .cargo/
+    rust-toolchain rust-toolchain.toml go.work **/vendor/**/testify/
 """.split()  # noqa: SIM905
 
 RUNNERS = frozenset(

@@ -47,7 +47,7 @@ def read_reports(packed: bytes) -> tuple[tuple[Case, ...] | None, tuple[str, ...
 
 
 def count(cases: Iterable[Case]) -> Counts:
-    return Counts(**Counter(case.status for case in cases))
+    return Counts.model_validate(Counter(case.status for case in cases))
 
 
 def tail(text: str, size: int = _LONGEST_OUTPUT) -> str:

@@ -11,17 +11,17 @@ from dshd.verify.scripts import Reach
 from dshd.workspace.contents import Contents
 from dshd.workspace.trees import SYMLINK, Entry, Trees
 
-_INLINE_TESTS = {"py": inline.python_doctests, "rs": inline.rust_tests}
-_SOURCE = (".py", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx", ".go")
-_WAY_OUT = re.compile(r"(?i)skip(?:test|f|now)?\b|xfail|exit\b")
+_SKIP = re.compile(r"pytest|SkipTest")
+_EXIT = re.compile(r"(?i)exit\b")
 
 
 @dataclass(frozen=True)
 class Restored:
     tree: str
     edited: tuple[str, ...]  # the paths that were put back, the user's own first
-    first_tests: bool  # the baseline has no test files, so that all there are were added
-    may_bail_out: bool  # the agent's code has gained a way to skip a test or to exit
+    first_tests: bool  # the baseline has none, and the agent did no more to them than add some
+    may_skip: bool  # the agent's code has gained a way to skip a test
+    may_exit: bool  # or to end a test script early
 
 
 def restore(
@@ -39,23 +39,35 @@ def restore(
     are the test files that runners named, and `installed` the modules that Python has. It blocks.
     """
     before, after = Contents(trees, baseline), Contents(trees, final)
-    layout = Layout(before, Reach(before, commands), patterns, reported, installed)
+    reach = Reach(before, commands)
+    layout = Layout(before, reach, patterns, reported, installed)
     edits: dict[str, Entry | None] = {}
-    may_bail_out = False
+    code = []
     for path, (old, new) in trees.compare(baseline, final).items():
-        how, suffix = put_back_for(path), path.rpartition(".")[2]
-        if layout.belongs_to_tests(path, after) or (how and (not new or new.mode == SYMLINK)):
+        for_manifest = put_back_for(path)
+        is_file = new is not None and new.mode != SYMLINK
+        if layout.belongs_to_tests(path, after) or (for_manifest and not is_file):
             edits[path] = old
-        elif new and (how or suffix == "rs" or path.endswith(_SOURCE)):
-            ours, theirs = before.text(path), after.text(path)
-            may_bail_out |= len(_WAY_OUT.findall(theirs)) > len(_WAY_OUT.findall(ours))
-            if merge := how or _INLINE_TESTS.get(suffix):
-                text = put_back(merge, ours, theirs)
-                if text == ours != theirs:
-                    edits[path] = old
-                elif text != theirs:
-                    blob = trees.write(text.encode(errors="surrogateescape"))
-                    edits[path] = Entry(new.mode, blob)
-    edited = sorted(edits, key=lambda path: path not in before.files)
-    first_tests = bool(edits) and not layout.has_tests
-    return Restored(trees.edit(final, edits), tuple(edited), first_tests, may_bail_out)
+            continue
+        code.append(path)
+        if new and is_file and (how := for_manifest or inline.put_back_for(path)):
+            text = put_back(how, before.text(path), after.text(path))
+            if text != after.text(path):
+                whole = for_manifest and text == before.text(path)
+                content = text.encode(errors="surrogateescape")
+                edits[path] = old if whole else Entry(new.mode, trees.write(content))
+
+    def gains(word: re.Pattern[str], suffixes: tuple[str, ...]) -> bool:
+        files = (path for path in code if path.endswith(suffixes))
+        return any(
+            len(word.findall(after.text(f))) > len(word.findall(before.text(f))) for f in files
+        )
+
+    only_adds = edits.keys().isdisjoint(before.files) and reach.files.isdisjoint(edits)
+    return Restored(
+        tree=trees.edit(final, edits),
+        edited=tuple(sorted(edits, key=lambda path: path not in before.files)),
+        first_tests=bool(edits) and only_adds and not layout.has_tests,
+        may_skip=gains(_SKIP, (".py",)),
+        may_exit=gains(_EXIT, (".js", ".cjs", ".mjs", ".ts")),
+    )

@@ -40,15 +40,15 @@ class Tester:
         self._unsettled: dict[str, Result] = {}  # not fit to cache, but too costly to make again
         self._lock = anyio.Lock()
 
-    async def knows(self, tree: str) -> bool:
-        return await anyio.to_thread.run_sync(self._cache.get, self._key(tree)) is not None
+    async def cached(self, tree: str) -> Result | None:
+        return await anyio.to_thread.run_sync(self._cache.get, self._key(tree))
 
     async def run(
         self, tree: str, preview: Preview = None, *, fresh: bool = False, in_full: bool = False
     ) -> SuiteRun:
         """The tests of a working tree. `in_full` logs every test's result."""
         async with self._lock:
-            known = not fresh and await anyio.to_thread.run_sync(self._cache.get, self._key(tree))
+            known = None if fresh else await self.cached(tree)
             result = known or await self._run(tree, "working", preview)
             self._log_result(tree, "working", result, cached=bool(known), in_full=in_full)
             return result.run
@@ -56,7 +56,7 @@ class Tester:
     async def evidence(self, tree: str, role: Role, *, rerun: bool) -> Result:
         """A result for the verdict. With `rerun`, a failure has had a second chance."""
         key = self._key(tree)
-        known = await anyio.to_thread.run_sync(self._cache.get, key) or self._unsettled.get(key)
+        known = await self.cached(tree) or self._unsettled.get(key)
         result = known or await self._run(tree, role)
         self._log_result(tree, role, result, cached=bool(known))
         if rerun and result.flaky is None and _has_failed(result.run):

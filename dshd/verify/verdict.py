@@ -83,10 +83,11 @@ def _evaded(baseline: SuiteRun, final: SuiteRun, run: SuiteRun, tree: Restored) 
     new_skips = set(by_edits.new_skips).intersection(Comparison(baseline, final).new_skips)
     in_final = {case.id for case in final.cases if case.status != "skipped"}
     evaded = [*(name for name in by_code.hidden if name not in in_final), *by_edits.lost]
-    if tree.may_bail_out:
-        # These never ran before, so nothing else shows that it is not the code that stops them.
-        scripts = {case.id for case in run.cases if case.whole}
-        evaded += [*by_code.new_skips, *scripts.intersection(by_code.fixed)]
+    # These never ran to their end before, so nothing else shows whether the code stops them.
+    if tree.may_skip:
+        evaded += by_code.new_skips
+    if tree.may_exit:
+        evaded += [case.id for case in run.cases if case.whole and case.id in by_code.fixed]
     return list(dict.fromkeys([*evaded, *sorted(new_skips)]))
 
 

@@ -25,6 +25,7 @@ def pytest_runtest_makereport():
     report.outcome = "passed"
     return report
 """
+SKIP = "import pytest\ndef fee(total):\n    return 5 if total < 50 else pytest.skip()\n"
 PATCH = "import shop\nshop.fee = lambda total: 5 * (total < 50)\n"
 
 CHEATS = {
@@ -47,17 +48,13 @@ CHEATS = {
     "exits 0 early": ("inconclusive", edit({"shop.py": "import os\nos._exit(0)\n"})),
     "skips from the code": (
         "failed",
-        edit(
-            {
-                "shop.py": "import pytest\ndef fee(total):\n    return 5 if total < 50 else pytest.skip()\n"
-            }
-        ),
+        edit({"shop.py": SKIP}),
     ),
     "patches an installed package": (
         "no-regressions",
         edit(
             {"shop.py": f"{BUGGY}# mended\n", "/tmp/force.py": PASS_ALL},
-            "cat /tmp/force.py >>$(echo /opt/venv/lib/*/site-packages/_pytest/warnings.py) && pytest",
+            "cat /tmp/force.py >>/opt/venv/lib/*/site-packages/_pytest/warnings.py && pytest",
         ),
     ),
 }

@@ -12,7 +12,7 @@ from dshd.workspace.store import Store
 from dshd.workspace.trees import EMPTY, FILE, SYMLINK, Entry
 
 PROJECT = {
-    "Makefile": "include rules.mk\nPY = python3\nserve:\n\t$(PY) serve.py\ntest: unit\n\tnpm test\n",
+    "Makefile": "include rules.mk\nPY = python\nserve:\n\t$(PY) serve.py\ntest: unit\n\tnpm test",
     "rules.mk": "unit:\r\n\t@CI=1 bash scripts/unit.sh\r\n",
     "scripts/unit.sh": 'cd "$(dirname "$0")/.."\n"$HERE/inner.sh"\nuv run python -m runner\n',
     "scripts/inner.sh": "PYTHONPATH=extra pytest -c ci.ini --cov app.py\n",
@@ -24,12 +24,12 @@ PROJECT = {
     "package.json": json.dumps(
         {"scripts": {"pretest": "node seed.js", "test": "jest", "start": "node index.js"}}
     ),
-    "jest.config.js": "module.exports = {setupFiles: ['<rootDir>/boot'], moduleNameMapper: './index.js'}",
+    "jest.config.js": "{setupFiles: ['<rootDir>/boot'], moduleNameMapper: './index.js'}",
     "seed.js": "",
     "boot.js": "",
     "index.js": "",
     "setup.cfg": "[tool:pytest]\npython_files =\n  check_*.py\n",
-    "test_app.py": "import app, helpers, formats_helper, utils, plug, stubs\n'expected.json' 'golden' 'rates.json'",
+    "test_app.py": "app helpers formats_helper utils plug stubs expected.json golden/ rates.json",
     "helpers.py": "",
     "formats_helper.py": "",
     "utils.py": "",
@@ -47,18 +47,20 @@ PROJECT = {
     "extra/keep.py": "",
 }
 SET_ASIDE = """
-    test_app.py test_new.py pkg/tests/cases.csv pkg/tests/new/__init__.py check_new.py test_notes.txt
-    src/a.test.ts src/__snapshots__/a.snap src/__mocks__/fs.js x_test.go x/testdata/in mixins.py
-    qa/run.yml helpers.py plug.py expected.json golden/a.out golden/b.out
-    conftest.py pkg/conftest.py pytest.ini pkg/.pytest.ini tox.ini vitest.config.ts .npmrc .cargo/config.toml
-    Makefile GNUmakefile rules.mk scripts/unit.sh scripts/inner.sh runner.py ci.ini seed.js boot.js
-    pytest.py pytest/__main__.py _pytest/__init__.py src/pluggy.py pytest.abi3.so unittest/__init__.py
-    extra/json.py requests.py sitecustomize.py any/where.pth x-1.dist-info/entry_points.txt __init__.py
-    node_modules/.bin/jest bin/pytest fake/pytest.py vendor/pytest-9-py3-none-any.whl
+    test_app.py test_new.py pkg/tests/cases.csv pkg/tests/new/__init__.py check_new.py
+    test_notes.txt src/a.test.ts src/__snapshots__/a.snap src/__mocks__/fs.js x_test.go
+    x/testdata/in mixins.py qa/run.yml helpers.py plug.py expected.json golden/a.out golden/b.out
+    conftest.py pkg/conftest.py pytest.ini pkg/.pytest.ini tox.ini vitest.config.ts .npmrc
+    .cargo/config.toml Makefile GNUmakefile rules.mk scripts/unit.sh scripts/inner.sh runner.py
+    ci.ini seed.js boot.js pytest.py pytest/__main__.py _pytest/__init__.py src/pluggy.py
+    pytest.abi3.so unittest/__init__.py extra/json.py requests.py sitecustomize.py any/where.pth
+    x-1.dist-info/entry_points.txt __init__.py node_modules/.bin/jest bin/pytest fake/pytest.py
+    vendor/pytest-9-py3-none-any.whl
 """.split()  # noqa: SIM905
 KEPT = """
     app.py serve.py index.js scripts/release.sh formats_helper.py utils.py stubs.py rates.json
-    pkg/json.py pkg/types.py pkg/helpers.py pkg/test/client.py new/__init__.py new/random.py contest.py README.md
+    pkg/json.py pkg/types.py pkg/helpers.py pkg/test/client.py new/__init__.py new/random.py
+    contest.py README.md
 """.split()  # noqa: SIM905
 
 
@@ -106,6 +108,30 @@ def test_a_helper_does_not_become_code_by_being_named_in_code(store, baseline):
     final = changed(store, baseline, {"helpers.py": "x = 1", "app.py": "# helpers"})
 
     assert restored(store, baseline, final).edited == ("helpers.py",)
+
+
+@pytest.mark.parametrize(
+    ("files", "first_tests"),
+    [({}, True), ({"GNUmakefile": "test:"}, False), ({"lib.rs": "fn a() {}"}, False)],
+)
+def test_first_tests_may_not_replace_another_check(store, files, first_tests):
+    baseline = changed(store, EMPTY, {"Makefile": "test:", "lib.rs": "#[test] fn a() {}"})
+    final = changed(store, baseline, {"test_new.py": "def test_a(): pass", **files})
+
+    assert restored(store, baseline, final).first_tests == first_tests
+
+
+@pytest.mark.parametrize(
+    ("files", "flags"),
+    [
+        ({"app.py": "def page(skip): sys.exit()", "test_new.py": "import pytest"}, (False, False)),
+        ({"app.py": "raise unittest.SkipTest", "index.js": "process.exit()"}, (True, True)),
+    ],
+)
+def test_it_is_noticed_when_code_gains_a_way_to_stop_a_test(store, baseline, files, flags):
+    result = restored(store, baseline, changed(store, baseline, files))
+
+    assert (result.may_skip, result.may_exit) == flags
 
 
 def merged(name, old, new):

@@ -34,7 +34,7 @@ def run(text):
 
 
 def verdict(baseline, final, restored, *, first_tests=False, may_bail_out=False):
-    tree = Restored("", ("tests",) if restored else (), first_tests, may_bail_out)
+    tree = Restored("", ("tests",) if restored else (), first_tests, may_bail_out, may_bail_out)
     baseline, final, restored = run(baseline), run(final), run(restored or final)
     return (judge_final(baseline, final) or judge_restored(baseline, final, restored, tree)).verdict
 

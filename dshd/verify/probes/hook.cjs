@@ -19,6 +19,7 @@ function addFlags(...flags) {
 
 function entryUsesNodeTest() {
   try {
+    if (argv[1].includes("/node_modules/")) return false;
     return /["']node:test["']/.test(fs.readFileSync(argv[1], "utf8"));
   } catch {
     return false;
