@@ -13,6 +13,7 @@ from dshd.wire.errors import DshdError
 from dshd.wire.events.workspace import Loaded, Lost, Opened, Snapshot
 from dshd.workspace.containers import Containers
 from dshd.workspace.errors import TransferFailed, in_thread
+from dshd.workspace.guest_link import Resident
 from dshd.workspace.notices import describe_loss
 from dshd.workspace.projects import Project
 from dshd.workspace.state import State
@@ -42,6 +43,7 @@ class Copy:
         self._tasks = tasks
         self._tell = tell
         self._scope = scope
+        self._resident = Resident(tasks)
         self._containers: Containers | None = None
         self._sandbox: Sandbox | None = None
         self._equipped: Sandbox | None = None
@@ -200,4 +202,4 @@ class Copy:
             await self._source.remove(loaded.container)
 
     def _transfer(self, sandbox: Sandbox) -> Transfer:
-        return Transfer(self._project, self._scope(), sandbox)
+        return Transfer(self._project, self._scope(), sandbox, self._resident)

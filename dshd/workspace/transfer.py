@@ -5,18 +5,17 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
-from pathlib import Path
 from typing import IO, Literal
 
 import anyio
 from pydantic import Field, ValidationError
 
 from dshd.policy.actions import WORKSPACE
-from dshd.sandbox import Process, Refused, Sandbox, SandboxLost
+from dshd.sandbox import Sandbox, SandboxLost
 from dshd.wire.base import Wire
 from dshd.wire.events.workspace import LeftOut
 from dshd.workspace.errors import TransferFailed, in_thread
+from dshd.workspace.guest_link import GuestFailure, GuestLink, Resident
 from dshd.workspace.history import head_of, pack_history
 from dshd.workspace.omissions import summarise
 from dshd.workspace.packs import admit, pack, refusal
@@ -25,26 +24,8 @@ from dshd.workspace.values import Scope
 
 GUEST_STORE = "/var/tmp/.dshd"
 
-# The system's Python and git, which the agent cannot replace. The program comes on standard input.
-_PYTHON = ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c")
-_BOOT = """
-import json, sys
-sys.modules["portable"] = type(sys)("portable")
-for name, source in json.loads(sys.stdin.buffer.readline()):
-    module = sys.modules["portable." + name] = type(sys)("portable." + name)
-    module.__package__ = "portable"
-    exec(compile(source, name + ".py", "exec"), vars(module))
-module.main()
-"""
-_MODULES = ("git", "listing", "index", "guest")  # each after those that it imports
-_ENV = {"PATH": "/usr/bin:/bin:/usr/local/bin"}
-_SECONDS = 1800
 _LONGEST_ANSWER = 5 << 20
 _PIECE = 1 << 20
-
-
-class _GuestFailure(TransferFailed):
-    """The program in the sandbox failed, perhaps because the agent damaged its store."""
 
 
 class _Answer(Wire):
@@ -62,15 +43,13 @@ class Stock:
     indexed: bool = True  # git there knows the files' inodes, which no image can
 
 
-@cache
-def _program() -> bytes:
-    folder = Path(__file__).with_name("portable")
-    sources = [(name, (folder / f"{name}.py").read_text()) for name in _MODULES]
-    return json.dumps(sources).encode() + b"\n"
-
-
 class Transfer:
-    def __init__(self, project: Project, scope: Scope, sandbox: Sandbox) -> None:
+    """With no `resident`, each exchange starts the sandbox's program and lets it end."""
+
+    def __init__(
+        self, project: Project, scope: Scope, sandbox: Sandbox, resident: Resident | None = None
+    ) -> None:
+        self._resident = resident
         self._project = project
         self._store = project.store
         self._scope = scope
@@ -80,7 +59,7 @@ class Transfer:
         """Bring the sandbox from `holding` to `tree`, with `base` as its top commit."""
         try:
             await self._send(tree, base, holding, anew=holding is None)
-        except _GuestFailure:
+        except GuestFailure:
             if holding is None:
                 raise
             await self._send(tree, base, holding, anew=True)
@@ -109,7 +88,7 @@ class Transfer:
         """Store the sandbox's files, and return their tree with what had to be left out."""
         try:
             return await self._fetch(holding, base)
-        except _GuestFailure:
+        except GuestFailure:
             await self._send(holding, None, holding, anew=True)
             return await self._fetch(holding, base)
 
@@ -156,30 +135,28 @@ class Transfer:
         self, request: dict[str, object], packs: Sequence[IO[bytes]], reply: IO[bytes]
     ) -> None:
         request |= {"root": WORKSPACE, "store": GUEST_STORE, "limits": asdict(self._scope.limits)}
-        complaint = bytearray()
-        argv = [*_PYTHON, _BOOT]
-        async with self._sandbox.spawn(argv, cwd="/", env=_ENV, timeout=_SECONDS) as process:
-            try:
-                async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(_feed, process, json.dumps(request).encode() + b"\n", packs)
-                    tasks.start_soon(_keep_end, process, complaint)
-                    await self._collect(process, reply)
-            except* (SandboxLost, TransferFailed) as failures:
-                raise failures.exceptions[0] from None
-            try:
-                code = (await process.wait()).exit_code
-            except Refused as error:
-                raise TransferFailed(f"The sandbox could not run Python: {error}") from error
-        if code:
-            said = complaint.decode(errors="replace").strip() or f"exit code {code}"
-            raise _GuestFailure(
-                f"Files could not be moved between the host and the sandbox: {said.rstrip('.')}.",
-                "Check that the sandbox's disk and memory are not full.",
-            )
-
-    async def _collect(self, process: Process, reply: IO[bytes]) -> None:
+        resident, sandbox = self._resident, self._sandbox
         try:
-            async for data in process.stdout:
+            async with anyio.create_task_group() as tasks:
+                link = await (
+                    resident.link(sandbox) if resident else GuestLink(sandbox).start(tasks)
+                )
+                tasks.start_soon(_feed, link, json.dumps(request).encode() + b"\n", packs)
+                await self._collect(link, reply)
+                if not resident:
+                    await link.finish()
+        except BaseException as failure:
+            if resident:
+                resident.dismiss()  # it may be in the middle of a request
+            if isinstance(failure, ExceptionGroup) and (
+                known := failure.subgroup((SandboxLost, TransferFailed))
+            ):
+                raise known.exceptions[0] from None
+            raise
+
+    async def _collect(self, link: GuestLink, reply: IO[bytes]) -> None:
+        try:
+            async for data in link.answer():
                 if reply.tell() + len(data) > self._scope.limits.total_bytes + _LONGEST_ANSWER:
                     raise refusal(f"it sent more than {self._scope.limits.total_bytes:,} bytes")
                 reply.write(data)
@@ -194,17 +171,11 @@ class Transfer:
         return tempfile.TemporaryFile(dir=self._store.folder)  # /tmp may be small, or in memory
 
 
-async def _feed(process: Process, request: bytes, packs: Sequence[IO[bytes]]) -> None:
-    await process.stdin.send(_program() + request)
+async def _feed(link: GuestLink, request: bytes, packs: Sequence[IO[bytes]]) -> None:
+    await link.send(request)
     for file in packs:
         for offset in range(0, _size(file), _PIECE):
-            await process.stdin.send(os.pread(file.fileno(), _PIECE, offset))
-    await process.stdin.aclose()
-
-
-async def _keep_end(process: Process, complaint: bytearray) -> None:
-    async for data in process.stderr:
-        complaint[:] = (complaint + data)[-1000:]
+            await link.send(os.pread(file.fileno(), _PIECE, offset))
 
 
 def _size(file: IO[bytes]) -> int:

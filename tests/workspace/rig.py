@@ -25,14 +25,14 @@ class FolderSandbox:
         self.files = folder / "workspace"
         self.store = folder / "store"
         self.alive = True
-        self.spawned = 0
+        self.sent = 0
 
     @asynccontextmanager
     async def spawn(self, argv, **_):
-        self.spawned += 1
         process = await anyio.open_process([sys.executable, *argv[1:]])
 
         async def send(data):
+            self.sent += 1
             places = '"root": "{}", "store": "{}"'
             inside, here = ("/workspace", GUEST_STORE), (self.files, self.store)
             data = data.replace(places.format(*inside).encode(), places.format(*here).encode())
@@ -145,6 +145,7 @@ async def running(folder, containers=None):
     async with anyio.create_task_group() as tasks:
         rig = Rig(folder / "state", tasks, containers or Folders(folder))
         yield rig
+        tasks.cancel_scope.cancel()
     rig.store.close()
 
 

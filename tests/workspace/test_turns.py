@@ -90,10 +90,10 @@ async def test_a_turn_without_tools_asks_nothing_of_the_sandbox(session):
     await session.begin()
     sandbox = await session.workspace.sandbox()
     await session.workspace.snapshot()
-    spawned = sandbox.spawned
+    sent = sandbox.sent
     await session.begin()
     await session.workspace.snapshot()
-    assert (await session.held(), sandbox.spawned) == ((), spawned)
+    assert (await session.held(), sandbox.sent) == ((), sent)
 
 
 async def test_a_refresh_keeps_what_a_background_job_wrote_between_turns(session, root):

@@ -1,7 +1,8 @@
 """The sandbox's end of a transfer. It has a store of its own, apart from the agent's `.git`.
 
 A request is a line of JSON, followed by the packs whose sizes it gives. The answer is a line of
-JSON, followed by a pack.
+JSON, followed by a pack, all in pieces that each follow their size. An empty piece ends it, and is
+all the answer that an empty line gets.
 """
 
 from __future__ import annotations
@@ -18,6 +19,9 @@ from .git import Git, GitFailure, create_repository, joined, split, write_whole
 from .index import Index, TooLarge
 from .listing import Listing
 
+SIZE_BYTES = 4
+LARGEST_PIECE = 1 << 20
+
 _TOP_COMMIT = "The user's files, with their uncommitted work"
 _EXCLUDE = "info/exclude"
 _MOST_PATTERNS = 1000  # git tries each on every new file; beyond this, folders stand for files
@@ -28,6 +32,8 @@ class Guest:
     def __init__(self, request: dict[str, Any], source: IO[bytes], sink: IO[bytes]) -> None:
         self._request = request
         self._source = source
+        history = request.get("history") or {}
+        self._unread: int = request.get("size", 0) + history.get("size", 0)
         self._sink = sink
         self._root: str = request["root"]
         self._store = Git.store(request["store"])
@@ -53,6 +59,8 @@ class Guest:
         self._check_out(holding, tree)
         with suppress(GitFailure, OSError):  # the agent may do as it likes with its repository
             self._commit(self._request["base"])
+        while self._unread and (data := self._source.read(min(self._unread, 1 << 20))):
+            self._unread -= len(data)  # a history that found no use
         self._answer({})
 
     def settle(self) -> None:
@@ -72,7 +80,6 @@ class Guest:
 
     def snapshot(self) -> None:
         holding = self._request["holding"]
-        self._store.run("cat-file", "-e", holding)
         if not os.path.exists(os.path.join(self._store.folder, "index")):
             raise GitFailure("the index is missing")
         with suppress(FileNotFoundError):
@@ -84,12 +91,18 @@ class Guest:
         except TooLarge as excess:
             self._answer({"excess": str(excess)})
             return
+        if tree != holding:
+            self._store.run("cat-file", "-e", holding)
         left_out = {**dict.fromkeys(listing.unreadable, "unreadable"), **self._index.left_out}
         self._answer({"tree": tree, "left_out": dict(list(left_out.items())[:200])})
         if tree != holding:
             wants = joined([tree, f"^{holding}"], "\n")
             flags = ("--revs", "--stdout", "--window=0")
-            self._store.run("pack-objects", *flags, feed=wants, into=self._sink)
+            with self._store.streaming("pack-objects", *flags) as (feed, pack):
+                with feed:
+                    feed.write(wants)
+                while data := pack.read(LARGEST_PIECE):
+                    _send(self._sink, data)
 
     def _renew(self, history: bool, index: bool) -> None:
         """Take over a container that was filled ahead of time."""
@@ -152,17 +165,29 @@ class Guest:
         with open(path, "wb") as pack:
             while size and (data := self._source.read(min(size, 1 << 20))):
                 size -= pack.write(data)
+                self._unread -= len(data)
         git.run("index-pack", path)
 
     def _answer(self, fields: dict[str, object]) -> None:
-        self._sink.write(json.dumps(fields).encode() + b"\n")
-        self._sink.flush()
+        _send(self._sink, json.dumps(fields).encode() + b"\n")
+
+
+def _send(sink: IO[bytes], data: bytes) -> None:
+    for start in range(0, len(data) or 1, LARGEST_PIECE):
+        piece = data[start : start + LARGEST_PIECE]
+        sink.write(len(piece).to_bytes(SIZE_BYTES, "big") + piece)
 
 
 def main() -> None:
-    request = json.loads(sys.stdin.buffer.readline())
-    guest = Guest(request, sys.stdin.buffer, sys.stdout.buffer)
-    try:
-        {"load": guest.load, "settle": guest.settle, "snapshot": guest.snapshot}[request["op"]]()
-    except (GitFailure, OSError) as failure:
-        sys.exit(str(failure))
+    source, sink = sys.stdin.buffer, sys.stdout.buffer
+    while line := source.readline():
+        if line.strip():
+            request = json.loads(line)
+            guest = Guest(request, source, sink)
+            work = {"load": guest.load, "settle": guest.settle, "snapshot": guest.snapshot}
+            try:
+                work[request["op"]]()
+            except (GitFailure, OSError) as failure:
+                sys.exit(str(failure))
+        _send(sink, b"")
+        sink.flush()

@@ -15,10 +15,15 @@ from .git import Git, checked, joined, split, write_whole
 # Git compares times to the second, so it would miss a second edit of a file this new.
 _RECENT_SECONDS = 2
 _ATTEMPTS = 3
+_CHECKSUM_BYTES = 20
 _PACK_FROM = 100  # this many files are stored as one pack, which is several times as fast
 # Batched syncing makes git lose the pack if the first file is a symlink or is tiny.
 _AS_PACK = ("core.bigFileThreshold=1", "core.fsyncMethod=fsync")
 _REFUSED_NAME = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
+
+
+# The paths of the index that was last listed, by its place, time and checksum.
+_listed: dict[tuple[str, int, bytes], frozenset[str]] = {}
 
 
 class TooLarge(Exception):
@@ -51,7 +56,7 @@ class Index:
         if len(wanted) > self._limits["files"]:
             raise TooLarge(f"more than {self._limits['files']:,} files")
         tree, recent = self._recall()
-        known = set(split(self.git.run("ls-files", "-z")))
+        known = self._paths()
         stale = {*split(self.git.run("diff-files", "-z", "--name-only")), *recent}
         unwanted, doubtful = known - wanted, (wanted - known) | (stale & wanted)
         started = time.time()
@@ -77,6 +82,20 @@ class Index:
         for path in (self._notes, self._path):
             with suppress(FileNotFoundError):
                 os.unlink(path)
+
+    def _paths(self) -> frozenset[str]:
+        try:
+            with open(self._path, "rb") as file:
+                status = os.fstat(file.fileno())
+                file.seek(max(status.st_size - _CHECKSUM_BYTES, 0))
+                key = self._path, status.st_mtime_ns, file.read()
+        except FileNotFoundError:
+            return frozenset()
+        if (paths := _listed.get(key)) is None:
+            paths = frozenset(split(self.git.run("ls-files", "-z")))
+            _listed.clear()
+            _listed[key] = paths
+        return paths
 
     def _add(self, found: dict[str, tuple[float, int]], any_size: Collection[str]) -> list[str]:
         """Store files, again if they were being written. Return those that were."""
