@@ -19,6 +19,7 @@ class _Follower:
     def __init__(self) -> None:
         self.notices: deque[Notice] = deque(maxlen=_KEPT_NOTICES)
         self.news = anyio.Event()
+        self.pause = anyio.CancelScope()
 
 
 class Feed:
@@ -32,6 +33,12 @@ class Feed:
         for follower in self._followers:
             follower.news.set()
 
+    def hurry(self) -> None:
+        """A turn has ended, so there is nothing more to gather."""
+        for follower in self._followers:
+            follower.pause.cancel()
+        self.wake()
+
     def publish(self, notice: Notice) -> None:
         for follower in self._followers:
             follower.notices.append(notice)
@@ -43,7 +50,7 @@ class Feed:
         self._followers.add(follower)
         try:
             while True:
-                follower.news = anyio.Event()
+                follower.news, follower.pause = anyio.Event(), anyio.CancelScope()
                 last_round = done()
                 notices = [follower.notices.popleft() for _ in range(len(follower.notices))]
                 lines = await self._store.page(self._session, start)
@@ -55,7 +62,8 @@ class Feed:
                 if last_round:
                     break
                 if not done():
-                    await anyio.sleep(_PAUSE_SECONDS)
+                    with follower.pause:
+                        await anyio.sleep(_PAUSE_SECONDS)
                     await follower.news.wait()
         finally:
             self._followers.remove(follower)

@@ -82,7 +82,8 @@ async def one_call(name: str, arguments: str, relay: Relay | None, turn: Turn) -
     """A client's own call, with no model."""
     with turn.open_step():
         call = Call(id=f"direct-{turn.number}", name=name, arguments=arguments)
-        await run_calls(turn, Toolbox(turn.tools), [call], relay)
+        toolbox = Toolbox(turn.tools)
+        await run_calls(turn, toolbox, [call], relay, only_reads=toolbox.only_reads(name))
     return ABORTED if turn.cancellation.requested else COMPLETED
 
 

@@ -33,25 +33,23 @@ def each(kind: type[P], events: Iterable[Event[Payload]]) -> Iterator[P]:
 
 def turn_span(history: History, turn: int | None) -> slice:
     """Where a turn that has ended lies in the history. With no number, the last such turn."""
-    start, span = 0, None
-    for index, event in enumerate(history):
-        if isinstance(event.data, loop.TurnStart):
-            start = index
-        elif isinstance(event.data, loop.TurnEnd) and turn in (None, event.data.turn):
-            span = slice(start, index + 1)
-    if span is None:
-        which = (
-            "No turn of this session has" if turn is None else f"There is no turn {turn} that has"
-        )
-        raise NotFound(f"{which} ended.", "`dshd log` shows the session's turns.")
-    return span
+    stop = None
+    for index in reversed(range(len(history))):
+        data = history[index].data
+        if stop and isinstance(data, loop.TurnStart):
+            return slice(index, stop)
+        if isinstance(data, loop.TurnEnd) and turn in (None, data.turn):
+            stop = index + 1
+    which = "No turn of this session has" if turn is None else f"There is no turn {turn} that has"
+    raise NotFound(f"{which} ended.", "`dshd log` shows the session's turns.")
 
 
 def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
     span = turn_span(history, turn)
     events = history[span]
     (end,) = each(loop.TurnEnd, events)
-    usage, cost = _spent(history[: span.stop], since=events[0].seq)
+    replied = any(each(loop.AssistantMessage, events))  # if so, an earlier turn may have the price
+    usage, cost = _spent(history[: span.stop] if replied else events, since=events[0].seq)
     held = list(each(Held, events))
     needed = {ask.id for ask in each(ApprovalAsked, events) if ask.kind != "question"}
     closings = (

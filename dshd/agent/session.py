@@ -201,7 +201,7 @@ class Session:
                     job.started.set()
                 self._running = None
                 job.ended.set()
-                self.feed.wake()
+                self.feed.hurry()
             self.busy = False
         self.last_used = anyio.current_time()
         self.feed.wake()

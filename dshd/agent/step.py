@@ -68,13 +68,18 @@ async def take_step(turn: Turn, toolbox: Toolbox) -> EndReason | None:
 
 
 async def run_calls(
-    turn: Turn, toolbox: Toolbox, calls: Sequence[Call], relay: Relay | None = None
+    turn: Turn,
+    toolbox: Toolbox,
+    calls: Sequence[Call],
+    relay: Relay | None = None,
+    *,
+    only_reads: bool = False,
 ) -> list[ToolResult]:
     """Pass calls through the pipeline, in the open step."""
 
     async def sandbox() -> Sandbox:
         try:
-            return await turn.sandbox()
+            return await (turn.workspace.sandbox_to_read() if only_reads else turn.sandbox())
         except LogFailure:
             raise
         except DshdError as error:

@@ -68,6 +68,9 @@ class Copy:
             await self.discard("the image changed")
         self._begin()
 
+    async def show(self) -> Sandbox:
+        return await self._wait()
+
     async def lend(self) -> Sandbox:
         sandbox = await self._wait()
         if not self._state.opened:

@@ -115,6 +115,11 @@ class Workspace:
         async with self._changing:
             return await self._copy.lend()
 
+    async def sandbox_to_read(self) -> Sandbox:
+        """The same for a turn that changes nothing, and so needs no snapshot at its end."""
+        async with self._changing:
+            return await self._copy.show()
+
     @property
     def running(self) -> Sandbox | None:
         """The sandbox if it runs now, to connect to its servers. Tools use `sandbox`."""
