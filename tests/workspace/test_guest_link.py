@@ -1,0 +1,25 @@
+"""The program that moves files keeps running, within reach of the agent's commands."""
+
+from dshd.llm.scripted import Reply
+from dshd.wire.events.loop import ToolResult
+from tests.support.harness import bash
+
+FIND = "pgrep -f 'sys[.]modules' | grep -vx 1"
+
+
+async def test_one_program_serves_every_turn_and_is_replaced_if_killed_or_stopped(harness):
+    async def run(line):
+        harness.model.script = [Reply()] * len(harness.model.exchanges) + [
+            Reply(calls=[bash(line)])
+        ]
+        return (await harness.run()).landed, harness.logged(ToolResult)[-1].content
+
+    landed, program = await run(f"head -c 3M /dev/urandom > large; {FIND}")
+    assert (landed, (harness.project / "large").stat().st_size) == (("large",), 3 << 20)
+    assert program.strip().isdigit()
+    assert await run(f"touch again; {FIND}") == (("again",), program)
+    for signal in ("KILL", "STOP"):
+        assert await run(f"kill -{signal} $({FIND}) && touch {signal}") == (
+            (signal,),
+            "[No output.]",
+        )
