@@ -1,5 +1,6 @@
 """The system prompt. It stays the same from step to step, so that providers' caches hit."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from dshd.agent.instructions import as_text
@@ -55,14 +56,7 @@ async def brief(turn: Turn) -> None:
     turn.system = sendable_text("\n\n".join([_SYSTEM.format(cwd=turn.cwd).rstrip(), *sections]))
 
 
-def _of_user(config: Path) -> list[str]:
-    files = (
-        (file for file in sorted(config.iterdir()) if file.name.lower() == "agents.md")
-        if config.is_dir()
-        else ()
-    )
-    return [
-        f"# The user's instructions for every project\n{as_text(f.read_bytes())}"
-        for f in files
-        if f.is_file()
-    ]
+def _of_user(config: Path) -> Iterator[str]:
+    for file in sorted(config.glob("*")):
+        if file.name.lower() == "agents.md" and file.is_file():
+            yield f"# The user's instructions for every project\n{as_text(file.read_bytes())}"

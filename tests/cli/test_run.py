@@ -188,3 +188,13 @@ def test_commands_start_in_the_users_subfolder(dshd, model):
     dshd.write({"api/app.py": "", "top.txt": ""})
     subprocess.run(["git", "init", "-q", dshd.project], check=True)
     assert dshd("exec", "--", "pwd", cwd=dshd.project / "api").stdout == "/workspace/api\n"
+
+
+def test_a_todo_list_and_an_unanswered_question_are_shown_and_need_no_rule(dshd, model):
+    todos = [{"text": "Look", "status": "completed"}, {"text": "Mend", "status": "in_progress"}]
+    model.script = [Reply(calls=[("todo", {"todos": todos}), ("ask_user", {"question": "Why?"})])]
+    shown = dshd("run", "--policy", "read-only", "go").stdout
+    assert "→ todo\n  [x] Look\n  [>] Mend\n" in shown
+    assert "the model goes on by its own judgement" in shown
+    assert dshd.data("tool/result")[0]["display"] == {"todos": todos}
+    assert b"$ref" not in model.bodies[0]

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
 
 from dshd.cli.attachments import Attachment, with_attachments
+from dshd.cli.chat.requests import each_item, in_thread
 from dshd.cli.chat.scrollback import Scrollback
 from dshd.cli.chat.standing import Standing
+from dshd.cli.chat.testing import TestRun
 from dshd.cli.text import count
 from dshd.client import Client
 from dshd.client.connection import NEW
@@ -20,19 +21,12 @@ from dshd.wire.api import TurnReport
 from dshd.wire.errors import Conflict, DshdError, NotFound
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import AssistantChunk
+from dshd.wire.events.policy import ApprovalAsked
 from dshd.wire.messages import Image
-from dshd.wire.notices import Notice
 from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
 
-T = TypeVar("T")
-
 _RETRY_SECONDS = 0.5
-
-
-async def in_thread(request: Callable[[], T]) -> T:
-    """The client blocks, and the screen must not."""
-    return await anyio.to_thread.run_sync(request, abandon_on_cancel=True)
 
 
 class Conversation:
@@ -43,18 +37,25 @@ class Conversation:
         self.scrollback = Scrollback()
         self.standing = Standing()
         self.attached: list[Attachment] = []  # for the next message
+        self.testing: TestRun | None = None
         self.offline = False
         self.in_order = anyio.Lock()  # what the person does reaches the daemon in that order
         self.on_change: Callable[[], None] = lambda: None
         self._tasks = tasks
         self._following = anyio.CancelScope()
+        self._next_seq = 0
         self._next_model = ""
 
     @property
     def model_name(self) -> str:
         route = self.standing.route
-        chosen_since = self.options.model not in (None, self.standing.model)
+        chosen_since = self.options.model not in (None, self.standing.options.model)
         return route.model if route and not chosen_since else self._next_model
+
+    @property
+    def first_ask(self) -> ApprovalAsked | None:
+        asks = self.standing.asks | (self.testing.standing.asks if self.testing else {})
+        return None if self.offline else next(iter(asks.values()), None)
 
     @property
     def started(self) -> str:
@@ -79,14 +80,31 @@ class Conversation:
         async with self.in_order:
             body = with_attachments(text, self.attached)
             images = [Image(**image) for image in body["images"]]
-            self.attached = []
+            attached, self.attached = self.attached, []
             send = partial(self.client.send, body["text"], self.session or NEW, "steer")
-            accepted = await in_thread(partial(send, self.options, images))
+            try:
+                accepted = await in_thread(partial(send, self.options, images))
+            except DshdError:
+                if attached:  # they may be why it failed
+                    self.scrollback.note("The files are no longer attached: /file adds them again.")
+                raise
             self.take_options()
             if self.session is None:
                 self.switch_to(accepted.session)
 
+    async def test(self, options: Options) -> None:
+        if self.testing:
+            raise Conflict("The tests are running already.", "Wait for them, or press Esc.")
+        self.testing = TestRun(self.scrollback)
+        try:
+            await self.testing.run(self.client, options)
+        finally:
+            self.testing = None
+
     async def cancel(self) -> None:
+        if self.testing:
+            self.testing.scope.cancel()
+            return
         async with self.in_order:
             if self.session and not self.offline:
                 await in_thread(partial(self.client.cancel, self.session))
@@ -102,25 +120,25 @@ class Conversation:
         self._following.cancel()
         self.scrollback.end_reply()
         self.session, self.standing, self.offline = session, Standing(), False
+        self._next_seq = 0
         if session:
             self.scrollback.begin(session)
             self._following = anyio.CancelScope()
             self._tasks.start_soon(self._follow, session, start, self._following)
 
     async def _follow(self, session: str, start: int | None, scope: anyio.CancelScope) -> None:
-        caught_up, complaint = start == 0, ""
+        def stream(client: Client) -> Iterator[Item]:
+            return client.events(session, self._next_seq, "never", reports=True)
+
+        complaint = ""
         with scope:
             while True:
                 try:
-                    if not caught_up:
-                        past, start = await in_thread(partial(self._past, session, start))
+                    if start != 0 and not self._next_seq:
+                        past, self._next_seq = await in_thread(partial(self._past, session, start))
                         for event in past:
-                            self.standing.apply(event)
-                        caught_up = True
-                    items = self.client.events(session, start or 0, "never", reports=True)
-                    while item := await in_thread(partial(_next, items)):
-                        start = item.seq + 1 if isinstance(item, Event) else start
-                        self._see(item)
+                            self.standing.see(event)
+                    await each_item(self.client, stream, self._see)
                 except NotFound:
                     self.scrollback.note(f"Session {session} was removed.", "yellow")
                     self.switch_to(None)
@@ -149,16 +167,10 @@ class Conversation:
                 return
 
     def _see(self, item: Item) -> None:
-        match item:
-            case Event():
-                self.standing.apply(item)
-                self.scrollback.show(item)
-            case Notice():
-                self.standing.hear(item)
-            case TurnReport():
-                self.scrollback.report(item)
+        self.standing.see(item)
+        if isinstance(item, Event):
+            self._next_seq = item.seq + 1
+            self.scrollback.show(item)
+        elif isinstance(item, TurnReport):
+            self.scrollback.report(item)
         self.on_change()
-
-
-def _next(items: Iterator[Item]) -> Item | None:
-    return next(items, None)

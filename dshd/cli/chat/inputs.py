@@ -12,7 +12,8 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
 from dshd.cli.chat.completer import ChatCompleter
-from dshd.cli.chat.conversation import Conversation, in_thread
+from dshd.cli.chat.conversation import Conversation
+from dshd.cli.chat.requests import in_thread
 from dshd.cli.chat.slash import Leave, obey
 from dshd.cli.prompt import read_answer
 from dshd.config.socket import open_state_file
@@ -48,8 +49,7 @@ class Inputs:
 
     def follow_asks(self) -> None:
         """Whoever closed the ask, what was being typed for it must not answer the next."""
-        first = None if self._chat.offline else next(iter(self._chat.standing.asks.values()), None)
-        if first is not self._ask:
+        if (first := self._chat.first_ask) is not self._ask:
             self._ask, self._asked_at, self.hint = first, time.monotonic(), ""
             self.message.insert_text(self.answer.text)
             self.answer.reset()
@@ -89,7 +89,8 @@ class Inputs:
                 if not self.message.text:
                     self.message.document = Document(typed)
             except Leave:
-                app.exit()
+                if not app.is_done:
+                    app.exit()
             self._chat.on_change()
 
         app = get_app()

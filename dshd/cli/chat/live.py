@@ -45,25 +45,33 @@ def status_line(chat: Conversation) -> str:
 
 
 def _activity(chat: Conversation) -> Iterator[Line]:
+    if chat.testing:
+        yield from _tail(chat.testing.standing.output.get(None, ""))
+        yield _spinner(chat.testing.standing, "Testing", "Esc to cancel")
     now = chat.standing
     if now.working_since is None or now.asks:
         return
-    for running in now.calls.values():
-        yield f"→ {call_title(running.call.name, running.call.arguments)}", "cyan"
-        yield from _tail(running.output, _OUTPUT_LINES)
+    for call in now.calls.values():
+        yield f"→ {call_title(call.name, call.arguments)}", "cyan"
+        yield from _tail(now.output.get(call.call_id, ""))
     thoughts = chat.scrollback.thoughts
-    spinner = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
-    doing = one_line(now.progress or now.doing or ("Thinking" if thoughts else "Working"), 60)
-    seconds = max(time.time() - now.working_since, 0)
-    yield f"{spinner} {doing} · {seconds:.0f} s · type to steer, Esc to cancel", "magenta"
+    doing = "Summarising" if chat.scrollback.aside else "Thinking" if thoughts else "Working"
+    yield _spinner(now, doing, "type to steer, Esc to cancel")
     if thoughts:
         latest = " ".join("".join(thoughts[-_RECENT_THOUGHTS:])[-width() :].split())
         yield f"  {latest[2 - width() :]}", "dim"
 
 
-def _tail(output: str, most: int) -> Iterator[Line]:
+def _spinner(now: Standing, usual: str, keys: str) -> Line:
+    mark = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
+    seconds = max(time.time() - (now.working_since or time.time()), 0)
+    doing = one_line(now.progress or now.doing or usual, 60)
+    return f"{mark} {doing} · {seconds:.0f} s · {keys}", "magenta"
+
+
+def _tail(output: str) -> Iterator[Line]:
     lines = [line for line in re.split("[\r\n]", output) if line.strip()]
-    return ((f"  {line}", "dim") for line in lines[-most:])
+    return ((f"  {line}", "dim") for line in lines[-_OUTPUT_LINES:])
 
 
 def _queued(now: Standing) -> Iterator[Line]:

@@ -11,6 +11,7 @@ from prompt_toolkit import ANSI, Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.layout import (
+    AnyContainer,
     BufferControl,
     CompletionsMenu,
     ConditionalContainer,
@@ -76,13 +77,15 @@ class Screen:
         """Turns the spinner. An idle chat draws nothing."""
         while True:
             await anyio.sleep(_TICK_SECONDS)
-            if self._chat.standing.working_since and not self._chat.offline:
+            if self._chat.testing or (self._chat.standing.working_since and not self._chat.offline):
                 self.app.invalidate()
 
     def _before_frame(self, app: Application[None]) -> None:
         self._inputs.follow_asks()
         if lines := self._chat.scrollback.waiting:
             app.renderer.erase()
+            app.output.enable_bracketed_paste()  # which erasing turns off until the frame is drawn
+            app.output.flush()
             app.output.write_raw("".join(f"{line}\n" for line in lines))
             lines.clear()
 
@@ -91,7 +94,7 @@ class Screen:
         answering = Condition(lambda: inputs.answering)
         message = _box(inputs.message, lambda: "> ", "bold", search)
         answer = _box(inputs.answer, self._choices, "yellow")
-        rows = [
+        rows: list[AnyContainer] = [
             _text(self._above),
             ConditionalContainer(message, ~answering),
             ConditionalContainer(answer, answering),
@@ -125,7 +128,9 @@ def _box(
     buffer: Buffer, lead: Callable[[], str], style: str, search: SearchToolbar | None = None
 ) -> Window:
     return Window(
-        BufferControl(buffer, search_buffer_control=search and search.control, preview_search=True),
+        BufferControl(
+            buffer, search_buffer_control=search.control if search else None, preview_search=True
+        ),
         height=Dimension(min=1, max=_INPUT_ROWS),
         dont_extend_height=True,
         wrap_lines=True,

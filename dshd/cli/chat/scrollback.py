@@ -11,6 +11,7 @@ from dshd.cli.chat.markdown import markdown_lines
 from dshd.cli.prompt import ask_lines
 from dshd.cli.text import count, diff_style, lines_of, one_line, styled
 from dshd.cli.timeline import Narrator, message_lines
+from dshd.cli.verdicts import verdict_style
 from dshd.cli.watch import closing_line
 from dshd.wire.api import TurnReport
 from dshd.wire.chunks import ReasoningDelta, TextDelta
@@ -38,7 +39,7 @@ class Scrollback:
         self._session = session
         self._narrator = Narrator(session)
         self._calls: dict[str, loop.ToolCall] = {}
-        self._aside = False
+        self.aside = False
 
     def tell(self, lines: Iterable[Line], kind: str = "") -> None:
         self._print([styled(text, style) for text, style in lines], kind)
@@ -57,7 +58,7 @@ class Scrollback:
         self.tell([(f"▾ {title}", "bold"), *body])
 
     def report(self, report: TurnReport) -> None:
-        style = "dim" if report.exit_code == 0 else "yellow"
+        style = verdict_style(report)
         line = closing_line(report).removesuffix(f" · session {report.session}")
         self.tell([(text, style) for text in (report.message, line) if text], "dshd")
 
@@ -65,11 +66,12 @@ class Scrollback:
         data = event.data
         match data:
             case loop.StepStart(aside=aside):
-                self._aside = bool(aside)
-            case loop.AssistantChunk() if not self._aside:
+                self.aside = bool(aside)
+            case loop.AssistantChunk() if not self.aside:
                 self._stream(data)
             case loop.AssistantMessage() | loop.RequestError() | loop.StepEnd():
                 self.end_reply()
+                self.aside &= not isinstance(data, loop.StepEnd)
             case loop.UserMessage(origin="user"):
                 self.tell(message_lines(data))
             case loop.ToolCall():
@@ -126,7 +128,7 @@ class Scrollback:
 
     def _in_chat(self, text: str) -> str:
         """Names the chat's own commands in place of the shell's."""
-        command = rf"dshd (undo|apply|diff --held)(?:(?: -s)? {self._session})?"
+        command = rf"`?dshd (undo|apply|diff --held)(?:(?: -s)? {self._session})?`?"
         return re.sub(command, lambda found: "/" + found[1].replace("--", ""), text)
 
     def _print(self, lines: Iterable[str], kind: str) -> None:

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from dshd.cli.attachments import attach_file
-from dshd.cli.chat.conversation import Conversation, in_thread
+from dshd.cli.chat.conversation import Conversation
+from dshd.cli.chat.requests import in_thread
 from dshd.cli.happenings import path_lines
 from dshd.cli.text import diff_style, lines_of, one_line
 from dshd.config.toml import nearest
@@ -57,11 +58,8 @@ async def _undo(chat: Conversation, _: str) -> None:
 
 async def _test(chat: Conversation, command: str) -> None:
     """[COMMAND]: Run the tests on your working tree, in a fresh sandbox."""
-    async with chat.in_order:
-        if chat.session is None:
-            chat.switch_to((await in_thread(chat.client.create)).id)
-    options = chat.take_options().model_copy(update={"test": command or chat.options.test})
-    await in_thread(partial(deque, chat.client.test(chat.started, options), 0))
+    options = chat.take_options().continuing(chat.standing.options)
+    await chat.test(options.model_copy(update={"test": command or options.test}))
 
 
 async def _compact(chat: Conversation, _: str) -> None:
@@ -137,7 +135,9 @@ async def obey(chat: Conversation, typed: str) -> None:
         return
     name, argument = "exit" if found[1] == "quit" else found[1], found[2] or ""
     if name not in COMMANDS:
-        raise UsageError(f"There is no command /{name}.", nearest(name, COMMANDS))
+        raise UsageError(
+            f"There is no command /{name}.", nearest(f"/{name}", (f"/{n}" for n in COMMANDS))
+        )
     if argument and not usage(name)[0]:
         raise UsageError(f"/{name} takes nothing after it.", "See /help.")
     chat.scrollback.note(f"> {one_line(found[0])}", "bold")

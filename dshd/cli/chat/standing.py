@@ -1,18 +1,12 @@
 """Where a session stands, as its events tell it, whichever client drives it."""
 
-from dataclasses import dataclass
-
+from dshd.client.typed import Item
 from dshd.wire.events import Event, Payload, loop, policy, session
 from dshd.wire.messages import Route, Usage
 from dshd.wire.notices import Notice
+from dshd.wire.options import Options
 
 _KEPT_OUTPUT = 4000  # characters
-
-
-@dataclass
-class OpenCall:
-    call: loop.ToolCall
-    output: str = ""  # the latest of it
 
 
 class Standing:
@@ -20,30 +14,34 @@ class Standing:
         self.working_since: float | None = None  # seconds since the epoch
         self.progress = ""  # of slow set-up
         self.queued: dict[int, str] = {}  # input that the model has yet to see, by seq
-        self.calls: dict[str, OpenCall] = {}
+        self.calls: dict[str, loop.ToolCall] = {}  # that have no result yet
+        self.output: dict[str | None, str] = {}  # the latest of each call, or of a test run
         self.asks: dict[str, policy.ApprovalAsked] = {}
         self.doing = ""  # the todo that is in progress
         self.route: Route | None = None
-        self.model: str | None = None  # as `--model` chose it
+        self.options = Options()  # of the latest turn
         self.usage = Usage()
         self.cost: float | None = 0.0  # unknown once a reply has had no price
         self.context = 0  # tokens
 
-    def hear(self, notice: Notice) -> None:
-        if notice.kind == "progress":
-            self.progress = notice.text
-        elif running := self.calls.get(notice.call_id or ""):
-            running.output = (running.output + notice.text)[-_KEPT_OUTPUT:]
+    def see(self, item: Item) -> None:
+        match item:
+            case Event():
+                self._apply(item)
+            case Notice(kind="progress", text=text):
+                self.progress = text
+            case Notice(call_id=call, text=text) if call is None or call in self.calls:
+                self.output[call] = (self.output.get(call, "") + text)[-_KEPT_OUTPUT:]
 
-    def apply(self, event: Event[Payload]) -> None:
+    def _apply(self, event: Event[Payload]) -> None:
         self.progress = ""
         self._of_people(event)
         match event.data:
             case loop.TurnStart(options=options):
-                self.working_since, self.model = event.time / 1000, options.model
+                self.working_since, self.options = event.time / 1000, options
             case loop.TurnEnd():
                 self.working_since, self.doing = None, ""
-                self.calls.clear()
+                self.calls, self.output = {}, {}
             case loop.RequestHeader(route=route):
                 self.route = route
             case loop.AssistantMessage(usage=Usage() as usage):
@@ -51,9 +49,10 @@ class Standing:
             case loop.ContextCompacted(tokens=tokens):
                 self.context = tokens
             case loop.ToolCall() as call:
-                self.calls[call.call_id] = OpenCall(call)
+                self.calls[call.call_id] = call
             case loop.ToolResult(call_id=ended, display=display):
                 self.calls.pop(ended, None)
+                self.output.pop(ended, None)
                 if display and display.todos is not None:
                     started = (todo.text for todo in display.todos if todo.status == "in_progress")
                     self.doing = next(started, "")

@@ -1,0 +1,49 @@
+"""/test, whose run has a session of its own beside the chat's."""
+
+from functools import partial
+
+import anyio
+
+from dshd.cli.calls import last_lines
+from dshd.cli.chat.requests import each_item
+from dshd.cli.chat.scrollback import Scrollback
+from dshd.cli.chat.standing import Standing
+from dshd.cli.happenings import describe
+from dshd.cli.prompt import ask_lines
+from dshd.cli.test_results import outcome_lines
+from dshd.cli.text import lines_of
+from dshd.client import Client
+from dshd.client.typed import Item
+from dshd.wire.api import TurnReport
+from dshd.wire.events import Event
+from dshd.wire.events.policy import ApprovalAsked
+from dshd.wire.events.verify import SuiteFinished
+from dshd.wire.options import Options
+
+
+class TestRun:
+    def __init__(self, scrollback: Scrollback) -> None:
+        self.standing = Standing()
+        self.scope = anyio.CancelScope()
+        self._scrollback = scrollback
+
+    async def run(self, client: Client, options: Options) -> None:
+        stream = partial(Client.test_events, options=options, fresh=True)
+        with self.scope:
+            await each_item(client, stream, self._see)
+        if self.scope.cancelled_caught:
+            self._scrollback.note("The tests were cancelled.", "yellow")
+
+    def _see(self, item: Item) -> None:
+        tell = self._scrollback.tell
+        self.standing.see(item)
+        match item:
+            case Event(data=SuiteFinished(run=run)):
+                output = last_lines([] if run.ok else lines_of(run.output))
+                tell([*output, *outcome_lines(run)], "dshd")
+            case Event(data=ApprovalAsked() as ask):
+                tell(ask_lines(ask), "dshd")
+            case Event(data=data):
+                tell(describe(data, ""), "dshd")
+            case TurnReport(message=str(message)):
+                self._scrollback.note(message, "red")
