@@ -4,84 +4,106 @@ A recipe is a shell script, run as root in a container that is then committed. U
 build on the SDK's builder, that can use the host's index settings without recording them.
 """
 
-import hashlib
-import json
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.from_thread
 
-from dshd.config.paths import shipped
+from dshd.sandbox import recipes
 from dshd.sandbox.engine import Engine
 from dshd.sandbox.errors import EngineError
+from dshd.sandbox.recipes import HOME, USER, Recipe
 from dshd.wire.errors import DshdError
 
 if TYPE_CHECKING:
     from docker import APIClient
 
+__all__ = ["BUILDER_LABEL", "HOME", "USER", "Progress", "ensure_image", "inspect", "is_built"]
+
 Progress = Callable[[str], None]
 
-USER = "1000:1000"
-HOME = "/home/agent"
+BUILDER_LABEL = "dshd.built-by"  # the home that may remove a shared image once it is outdated
 
 _PUBLIC_PARENT = "debian:bookworm-slim"
 _BOOTSTRAP_PARENT = "dshd-bootstrap:latest"  # made by scripts/dev-engine where pulling fails
-_CONFIG = {
-    "User": USER,
-    "WorkingDir": "/workspace",
-    "Cmd": ["bash"],
-    "Env": [
-        f"PATH=/opt/venv/bin:{HOME}/.local/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-        "VIRTUAL_ENV=/opt/venv",
-        f"HOME={HOME}",
-        "USER=agent",
-        "LANG=C.UTF-8",
-    ],
-}
 
 _building: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
 
 
 async def ensure_image(
-    engine: Engine, name: str | None, env: Mapping[str, str], progress: Progress
+    engine: Engine,
+    name: str | None,
+    env: Mapping[str, str],
+    progress: Progress,
+    packages: Sequence[str] = (),
 ) -> str:
-    """The image called `name`, pulled if need be; or with no name the base, built if need be.
+    """The tag of an image that a sandbox can start from, pulled and built as need be.
 
-    `env` is the user's environment, for its package indexes. `progress` is called on the event
-    loop with one line at a time, and only when there is work to do.
+    `name` is None for the base, one of `recipes.TOOLCHAINS`, or any image of the user's.
+    `packages` are system packages to add. `env` is the user's environment, for its package
+    indexes. `progress` is called on the event loop, a line at a time, when there is work to do.
     """
-    if name is not None:
-        if not await _exists(engine, name):
-            await _pull(engine, name, progress)
-        return name
-    recipe = (shipped("sandbox-images") / "base.sh").read_text()
-    digest = hashlib.sha256(json.dumps([recipe, _CONFIG]).encode()).hexdigest()
-    tag = f"dshd-base:{digest[:12]}"
-    if not await _exists(engine, tag):
-        progress("Building the sandbox image. This happens once, and takes about a minute.")
-        async with _building[tag]:
-            if not await _exists(engine, tag):
-                await build(engine, await _parent(engine, progress), recipe, tag, env, progress)
-    return tag
+    recipe = await _recipe(engine, name, packages)
+    if recipe is None and name:
+        await _pull(engine, name, progress)
+        recipe = await _recipe(engine, name, packages)
+    if recipe is None:
+        raise EngineError(f"The image {name} has gone from the engine.", "Try again.")
+    return await _ensure(engine, recipe, env, progress)
 
 
-async def _exists(engine: Engine, name: str) -> bool:
-    def inspect(api: "APIClient") -> bool:
+async def is_built(engine: Engine, name: str | None, packages: Sequence[str] = ()) -> bool:
+    """Whether `ensure_image` would have nothing to do."""
+    recipe = await _recipe(engine, name, packages)
+    return bool(recipe and await inspect(engine, recipe.tag))
+
+
+async def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
+    def ask(api: "APIClient") -> dict[str, Any] | None:
         from docker.errors import NotFound
 
         try:
-            return bool(api.inspect_image(name))  # type: ignore[no-untyped-call]
+            return dict(api.inspect_image(name))  # type: ignore[no-untyped-call]
         except NotFound:
-            return False
+            return None
 
-    return await engine.call(inspect)
+    return await engine.call(ask)
 
 
-async def _parent(engine: Engine, progress: Progress) -> str:
+async def _recipe(engine: Engine, name: str | None, packages: Sequence[str]) -> Recipe | None:
+    """None if it is the user's own image, and the engine does not have it."""
+    if not name:
+        recipe = recipes.base()
+    elif name in recipes.TOOLCHAINS:
+        recipe = recipes.toolchain(name)
+    elif details := await inspect(engine, name):
+        recipe = recipes.derived(name, details)
+    else:
+        return None
+    return recipes.with_packages(recipe, packages) if packages else recipe
+
+
+async def _ensure(
+    engine: Engine, recipe: Recipe, env: Mapping[str, str], progress: Progress
+) -> str:
+    if await inspect(engine, recipe.tag):
+        return recipe.tag
+    if isinstance(recipe.parent, Recipe):
+        parent = await _ensure(engine, recipe.parent, env, progress)
+    else:
+        parent = recipe.parent or await _debian(engine, progress)
+    progress(f"Building {recipe.title}. This happens once, and can take a few minutes.")
+    async with _building[recipe.tag]:
+        if not await inspect(engine, recipe.tag):
+            await _build(engine, parent, recipe, env, progress)
+    return recipe.tag
+
+
+async def _debian(engine: Engine, progress: Progress) -> str:
     for name in (_PUBLIC_PARENT, _BOOTSTRAP_PARENT):
-        if await _exists(engine, name):
+        if await inspect(engine, name):
             return name
     await _pull(engine, _PUBLIC_PARENT, progress)
     return _PUBLIC_PARENT
@@ -112,24 +134,34 @@ async def _pull(engine: Engine, name: str, progress: Progress) -> None:
         )
 
 
-async def build(
-    engine: Engine, parent: str, recipe: str, tag: str, env: Mapping[str, str], progress: Progress
+async def _build(
+    engine: Engine, parent: str, recipe: Recipe, env: Mapping[str, str], progress: Progress
 ) -> None:
     """Run `recipe` on `parent`, with the host's network and index settings, and tag the result."""
     from dshd.sandbox import build_settings  # rarely needed, and slow to import
 
     config = {
         "Image": parent,
-        "Cmd": ["sh", f"{build_settings.FOLDER}/run"],
+        "Entrypoint": [""],  # not the image's own
+        "Cmd": ["/bin/sh", f"{build_settings.FOLDER}/run"],
         "User": "0:0",
+        "WorkingDir": "/",
+        "Healthcheck": {"Test": ["NONE"]},
         "HostConfig": {"NetworkMode": "host", "LogConfig": {"Type": "none"}},
     }
     last_lines: deque[str] = deque(maxlen=8)
 
     def run(api: "APIClient") -> int:
-        api.put_archive(builder, "/", build_settings.archive(recipe, env))
+        from docker.errors import APIError
+
+        api.put_archive(builder, "/", build_settings.archive(recipe.script, env))
         output = api.attach(builder, stream=True)
-        api.start(builder)
+        try:
+            api.start(builder)
+        except APIError as error:  # such as an image with no shell
+            output.close()
+            last_lines.append(str(error.explanation))
+            return 1
         for line in _lines(output):
             anyio.from_thread.check_cancelled()
             last_lines.append(build_settings.without_passwords(line))
@@ -139,13 +171,12 @@ async def build(
     builder = await engine.create(config)
     try:
         if await engine.call(run, abandon=True):
-            raise DshdError(
-                "The sandbox image could not be built:\n" + "\n".join(last_lines) + "\n",
-                "Check that the engine's machine reaches Debian's and Python's package indexes.",
-            )
-        repository, _, version = tag.partition(":")
-        # Every home shares the image, so it names none.
-        committed = {**_CONFIG, "Labels": dict.fromkeys(engine.labels, "")}
+            output = "\n".join(last_lines)
+            raise DshdError(f"Building {recipe.title} failed:\n{output}\n", recipe.cure)
+        repository, _, version = recipe.tag.partition(":")
+        # Every home shares the image, so it is labelled as belonging to none.
+        labels = {**dict.fromkeys(engine.labels, ""), BUILDER_LABEL: engine.home, **recipe.labels}
+        committed = {**recipe.config, "Labels": labels}
         await engine.call(lambda api: api.commit(builder, repository, version, conf=committed))
     finally:
         await engine.remove(builder)

@@ -1,0 +1,112 @@
+"""What each image is made of. Its tag is a hash of all that, so a change makes a new image."""
+
+import hashlib
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from dshd.config.paths import shipped
+from dshd.wire.errors import DshdError
+
+USER = "1000:1000"
+HOME = "/home/agent"
+SOURCE_LABEL = "dshd.source"  # the name of the user's image that this one was derived from
+SOURCE_ID_LABEL = "dshd.source-id"
+
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+_BASE_PATH = f"/opt/venv/bin:{HOME}/.local/bin:{_SYSTEM_PATH}"
+_CONFIG = {"User": USER, "WorkingDir": "/workspace", "Cmd": ["bash"]}
+_BASE_ENV = [
+    *(f"PATH={_BASE_PATH}", "VIRTUAL_ENV=/opt/venv"),
+    *(f"HOME={HOME}", "USER=agent", "LANG=C.UTF-8"),
+]
+TOOLCHAINS = {
+    "node": [f"npm_config_prefix={HOME}/.local", "npm_config_nodedir=/usr"],
+    "go": [f"PATH={HOME}/go/bin:{_BASE_PATH}"],
+    "rust": [f"PATH={HOME}/.cargo/bin:{_BASE_PATH}"],
+}
+# A name, perhaps with an architecture or a version. To apt, a last "-" means "remove".
+_PACKAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9+._:=~@-]*(?<!-)")
+_NETWORK_CURE = "Check that the engine's machine reaches the package indexes."
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    script: str
+    parent: "Recipe | str | None"  # the id of the user's image, or None for Debian
+    title: str
+    cure: str
+    env: Sequence[str] = ()  # beside what the parent sets
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {**_CONFIG, "Env": self.env}
+
+    @cached_property
+    def tag(self) -> str:
+        parent = self.parent.tag if isinstance(self.parent, Recipe) else self.parent
+        parts = [self.script, self.config, *filter(None, [parent])]
+        return f"dshd-{self.name}:{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]}"
+
+
+def base() -> Recipe:
+    return Recipe("base", _script("base"), None, "the sandbox image", _NETWORK_CURE, _BASE_ENV)
+
+
+def toolchain(name: str) -> Recipe:
+    script = _script("common") + _script(name)
+    return Recipe(name, script, base(), f"the {name} image", _NETWORK_CURE, TOOLCHAINS[name])
+
+
+def derived(name: str, details: Mapping[str, Any]) -> Recipe:
+    """The user's own image, as the engine describes it, with what the worker needs."""
+    config = details.get("Config") or {}
+    for volume in config.get("Volumes") or ():
+        if any(f"{kept}/".startswith(f"{volume.rstrip('/')}/") for kept in ("/workspace", HOME)):
+            raise DshdError(
+                f"The image {name} declares {volume} a volume, where the sandbox keeps its files.",
+                "Build it without that VOLUME line.",
+            )
+    own = dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+    env = [
+        f"PATH={own.get('PATH', _SYSTEM_PATH)}:{HOME}/.local/bin:/usr/bin:/bin",
+        *(f"HOME={HOME}", "USER=agent", f"LANG={own.get('LANG', 'C.UTF-8')}"),
+    ]
+    user = f"image_user={shlex.quote(config.get('User') or 'root')}\n"
+    return Recipe(
+        "derived",
+        _script("common") + user + _script("derive"),
+        details["Id"],
+        f"a sandbox image from {name}",
+        "Give the image /bin/sh, /usr/bin/python3, git, bash and ripgrep, or a package manager "
+        "that can install them.",
+        env,
+        {SOURCE_LABEL: name, SOURCE_ID_LABEL: details["Id"]},
+    )
+
+
+def with_packages(parent: Recipe, packages: Sequence[str]) -> Recipe:
+    for package in packages:
+        if not _PACKAGE.fullmatch(package):
+            raise DshdError(
+                f"{package!r} is not the name of a system package.",
+                'List each name by itself, as in packages = ["gcc", "libpq-dev"].',
+            )
+    names = sorted(set(packages))
+    return Recipe(
+        "packages",
+        f"{_script('common')}install_packages {shlex.join(names)}\n",
+        parent,
+        f"an image with {', '.join(names)}",
+        "Check the names in `packages`, and that the engine's machine reaches the package index.",
+    )
+
+
+def _script(name: str) -> str:
+    return (shipped("sandbox-images") / f"{name}.sh").read_text()
