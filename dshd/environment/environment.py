@@ -21,6 +21,7 @@ from dshd.wire.events.environment import SetupStarted
 from dshd.workspace import Containers, Fresh
 from dshd.workspace.containers import SESSION_LABEL
 from dshd.workspace.errors import in_thread
+from dshd.workspace.portable.git import joined
 from dshd.workspace.portable.index import count_files
 from dshd.workspace.state import State
 
@@ -163,6 +164,8 @@ class Environment(Containers):
             return
         plan.progress(f"Running `setup` again for these tests, because {why}.")
         cure = f"It ran again for these tests, without `setup_env`, because {why}."
+        # uv builds a project again only if its manifest looks newer than the last build.
+        await sandbox.communicate(["xargs", "-0r", "touch", "-c", "--"], joined(now))
         start = SetupStarted(command=command, tree=tree, purpose="tests")
         await run_setup(sandbox, plan.log, start, {}, Secrets({}), plan.progress, cure)
         await plan.workspace.transfer(sandbox).settle(tree)
