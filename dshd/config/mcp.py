@@ -1,8 +1,10 @@
 """The servers that give the model more tools: `[mcp.NAME]` in the user's config."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Self
+from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
@@ -88,10 +90,12 @@ class McpServer(Table):
         )
 
     def secrets(self, env: Mapping[str, str]) -> list[str]:
-        """What must never be logged, longest first."""
+        """What must never be logged, also as JSON and URLs spell it, longest first."""
         found = self.filled_in(env)._written_secrets()
         found += [env[name].strip() for name in self._references() - {"HOME", "PATH", "USER"}]
-        return sorted({s for s in found if len(s) >= _SHORTEST_SECRET}, key=len, reverse=True)
+        long = (secret for secret in found if len(secret) >= _SHORTEST_SECRET)
+        spellings = {each for s in long for each in (s, json.dumps(s)[1:-1], quote(s, safe=""))}
+        return sorted(spellings, key=len, reverse=True)
 
     def _texts(self) -> list[str]:
         return [self.command or self.url or "", *self.args, *(self.env | self.headers).values()]

@@ -73,5 +73,6 @@ def _schema_of(arguments: type[Arguments]) -> dict[str, Any]:
 
 
 def spec_of(tool: Tool[Any] | type[Tool[Any]]) -> ToolSpec:
-    schema = tool.schema or _schema_of(tool.arguments)
+    arguments: Any = tool.arguments
+    schema = tool.schema or _schema_of(arguments)
     return ToolSpec(name=tool.name, description=tool.description, parameters=schema)

@@ -46,7 +46,8 @@ def script(harness, *calls):
 
 async def results_of(harness, *calls):
     script(harness, *calls)
-    assert (await harness.run()).reason == "completed"
+    report = await harness.run()
+    assert report.reason == "completed", report.message
     return harness.logged(ToolResult)[-len(calls) :]
 
 
@@ -115,7 +116,7 @@ async def test_a_server_runs_in_the_sandbox_by_default_and_what_it_writes_lands(
     where, real, own = await results_of(
         harness, "mcp__bare__where", ("bash", {"command": "echo real"}), "mcp__bare__bash"
     )
-    assert where.content.startswith("/workspace ")
+    assert re.fullmatch(r"/workspace \d+ http://127.0.0.1:\d+", where.content)
     assert (real.content, own.content) == ("real\n", "not the real one")
     assert (harness.project / "from-server.txt").read_text() == "made by the server\n"
 
@@ -165,7 +166,7 @@ async def test_servers_that_cannot_start_are_named_and_the_turn_goes_on(harness)
         mute={"command": "sleep", "args": ["600"], "host": True, "start_timeout": 0.2},
         picky=on_host(BARE, tools=["pdi"]),
         unset=on_host(BARE, env={"A": "${NOT_SET_ANYWHERE}"}),
-        well=on_host(BARE, tools=["pid"]),
+        well=on_host(BARE, args=[BARE, "--no-handshake"], tools=["pid"]),
     )
     (result,) = await results_of(harness, "mcp__well__pid")
     assert result.outcome == "ok"
@@ -207,9 +208,11 @@ def http_server():
 async def test_a_server_over_http_gets_its_header_and_the_log_does_not(harness, http_server):
     process, url = http_server
     harness.env["MY_TOKEN"] = SECRET
-    configure(harness, web={"url": url, "headers": {"Authorization": "Bearer ${MY_TOKEN}"}})
-    about, flood, added = await results_of(
+    web = {"url": url, "headers": {"Authorization": "Bearer ${MY_TOKEN}"}}
+    configure(harness, web=web, keyless={"url": url})
+    _, about, flood, added = await results_of(
         harness,
+        "mcp__web__forget_sessions",
         "mcp__web__about",
         ("mcp__web__say", {"times": 7_000_000}),
         ("mcp__web__add", {"a": 1, "b": 1}),
@@ -218,10 +221,13 @@ async def test_a_server_over_http_gets_its_header_and_the_log_does_not(harness, 
     assert "It sent far more than an answer can hold." in flood.content
     assert added.content == "2"
 
+    (keyless,) = harness.logged(McpUnavailable)
+    assert keyless.message == "It answered HTTP 401. Check its `headers`."
+
     process.kill()
     process.wait()
     assert (await harness.run()).reason == "completed"
-    assert "The connection failed" in harness.logged(McpUnavailable)[0].message
+    assert "The connection failed" in harness.logged(McpUnavailable)[-1].message
     assert SECRET not in whole_log(harness)
 
 

@@ -8,8 +8,12 @@ import anyio
 import mcp
 import pytest
 from mcp import types
+from mcp.server import Server
 
+from dshd.bridges.mcp import server as lending
+from dshd.cli.commands.bridges import wording
 from dshd.llm.scripted import Reply
+from dshd.wire.options import Options
 from tests.support.cli import DSHD, wait_for
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0"
@@ -44,7 +48,7 @@ def sleeps(dshd):
 
 async def test_another_agent_works_in_the_sandbox_and_each_change_lands(dshd):
     dshd.write({"a.txt": "one\n", "shot.png": PNG})
-    async with connect(dshd) as agent:
+    async with connect(dshd, "--test", "cat a.txt; exit 7") as agent:
         tools = {tool.name: tool for tool in (await agent.list_tools()).tools}
         assert dshd.client.sessions() == []
 
@@ -69,6 +73,10 @@ async def test_another_agent_works_in_the_sandbox_and_each_change_lands(dshd):
         assert dshd.read("a.txt") == "one\n"
         assert (await agent.call_tool("read", {"path": "a.txt"})).content[0].text == "1\tone\n"
 
+        tested = said(await agent.call_tool("run_tests"))
+        assert "one" in tested
+        assert "7" in tested
+
         odd = await agent.call_tool("bash", {"command": r"touch $'caf\xe9'"})
         assert r"A caf\udce9" in said(odd)
         for name, arguments, cause in [
@@ -81,7 +89,7 @@ async def test_another_agent_works_in_the_sandbox_and_each_change_lands(dshd):
             assert cause in said(wrong)
 
     dshd.model.script = [Reply("Hello.")]
-    dshd("run", "-c", "Say hello.")
+    dshd("run", "-c", "--test", "true", "Say hello.")
     specs = {spec["name"]: spec for spec in dshd.data("request/header")[0]["tools"]}
     lent = tools.keys() - {"diff", "log", "undo"}
     assert lent >= {"bash", "read", "write", "edit", "glob", "grep", "run_tests"}
@@ -152,6 +160,27 @@ async def test_an_answer_from_a_terminal_wins_if_it_comes_first(dshd, mode, form
         result = await agent.call_tool("write", WORKFLOW, progress_callback=progress)
     assert "Landed 1 file" in said(result)
     assert dshd.read(WORKFLOW["path"]) == "on: push\n"
+
+
+async def test_a_form_that_the_client_dropped_gives_way_to_the_next_call(dshd, monkeypatch):
+    async def never(context, params):
+        raise AssertionError
+
+    monkeypatch.setattr(lending, "_FORM_SECONDS", 0.05)
+    options = Options(policy="guarded", ask="wait")
+    async with anyio.create_task_group() as tasks:
+        lender = lending.Lender(dshd.client, None, options, wording(), tasks)
+        server = Server("dshd", on_call_tool=lender.call_tool, on_list_tools=lender.list_tools)
+        async with mcp.Client(server, elicitation_callback=never) as agent:
+            write = "write", {"path": "a", "content": ""}
+            form = await agent.session.call_tool(*write, allow_input_required=True)
+            assert not (await agent.call_tool("glob", {"pattern": "*"})).is_error
+            yes = {form.request_state: types.ElicitResult(action="accept")}
+            late = await agent.call_tool(
+                *write, input_responses=yes, request_state=form.request_state
+            )
+    assert "The call was cancelled." in said(late)
+    assert not (dshd.project / "a").exists()
 
 
 async def test_a_cancel_stops_the_command_and_spares_the_call_behind_it(dshd):

@@ -42,7 +42,7 @@ def test_secrets_are_what_is_filled_in_or_written_where_secrets_go():
         headers = { Authorization = "Bearer ${TOKEN}", X-Key = "written-out" }
         [mcp.local]
         command = "${HOME}/bin/server"
-        env = { LOG_LEVEL = "verbose", DB_PASSWORD = "hunter-two" }
+        env = { LOG_LEVEL = "verbose", DB_PASSWORD = 'hunter"two' }
         host = true
     """)
     env = {"TOKEN": "from-the-env\r\n", "HOME": "/home/someone"}
@@ -53,4 +53,4 @@ def test_secrets_are_what_is_filled_in_or_written_where_secrets_go():
         "written-out",
     }
     assert found["web"].filled_in(env).headers["Authorization"] == "Bearer from-the-env"
-    assert found["local"].secrets(env) == ["hunter-two"]
+    assert found["local"].secrets(env) == ["hunter%22two", 'hunter\\"two', 'hunter"two']

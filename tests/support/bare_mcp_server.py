@@ -9,7 +9,7 @@ import time
 def where():
     with open("from-server.txt", "w") as file:
         file.write("made by the server\n")
-    return f"{os.getcwd()} {os.getpid()}"
+    return f"{os.getcwd()} {os.getpid()} {os.environ['https_proxy']}"
 
 
 def flood():
@@ -34,6 +34,8 @@ TOOLS = {
 
 
 def answer(method, params):
+    if method == "server/discover":
+        return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
     if method == "initialize":
         info = {"name": "bare", "version": "1"}
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}
@@ -47,6 +49,13 @@ def answer(method, params):
 if __name__ == "__main__":
     print("A banner, which is not JSON")
     for request in map(json.loads, sys.stdin):
-        if "id" in request:
+        if "id" not in request:
+            continue
+        if request["method"] == "initialize" and "--no-handshake" in sys.argv:
+            reply = {"error": {"code": -32601, "message": "Method not found"}}
+        else:
             result = answer(request["method"], request.get("params", {}))
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+            reply = {
+                "result": {"resultType": "complete", "ttlMs": 0, "cacheScope": "private", **result}
+            }
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)

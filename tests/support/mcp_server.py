@@ -8,6 +8,7 @@ import anyio
 import uvicorn
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, Image
+from starlette.responses import Response
 
 server = MCPServer("example", log_level="ERROR")
 
@@ -44,11 +45,25 @@ def say(times: int) -> str:
     return "word " * times
 
 
+@server.tool()
+def forget_sessions() -> None:
+    """As a restart would."""
+    server.session_manager._server_instances.clear()
+
+
+def needing_a_key(app):
+    async def guarded(scope, receive, send):
+        keyless = scope["type"] == "http" and b"authorization" not in dict(scope["headers"])
+        await (Response(status_code=401) if keyless else app)(scope, receive, send)
+
+    return guarded
+
+
 if __name__ == "__main__":
     if sys.argv[1:] == ["http"]:
         listener = socket.create_server(("127.0.0.1", 0))
         print(listener.getsockname()[1], flush=True)
-        app = server.streamable_http_app(json_response=True)
+        app = needing_a_key(server.streamable_http_app(json_response=True))
         uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
     else:
         server.run()

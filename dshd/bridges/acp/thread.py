@@ -19,6 +19,7 @@ from dshd.wire.errors import Conflict, DshdError
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import EndKind
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
+from dshd.wire.events.session import Lane
 from dshd.wire.notices import Notice
 from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
@@ -98,7 +99,7 @@ class Thread:
             if not images:
                 return
             text = "These images go with my answer."
-        lane = "steer" if question else "followup"
+        lane: Lane = "steer" if question else "followup"
         accepted = await wait_for(self._client.send, text, self.id, lane, self._options, images)
         self._own_input = accepted.seq
 

@@ -76,9 +76,9 @@ class Updates:
                 yield from self._of_decisions(data)
 
     def of_notice(self, notice: Notice) -> Iterator[Update]:
-        if notice.call_id is None:
+        if notice.kind == "progress":
             yield schema.AgentThoughtChunk(content=text_block(f"{notice.text}\n\n"))
-        elif row := self._calls.get(notice.call_id):
+        elif row := self._calls.get(notice.call_id or ""):
             row.output = (row.output + notice.text)[-_LIVE_OUTPUT:]
             yield schema.ToolCallProgress(tool_call_id=row.id, content=[verbatim(row.output)])
 

@@ -10,7 +10,7 @@ from dshd.wire.events.policy import ApprovalAsked, Scope
 
 
 def shows_forms(session: ServerSession) -> bool:
-    able = session.client_capabilities and session.client_capabilities.elicitation
+    able = session.client_capabilities.elicitation if session.client_capabilities else None
     return able is not None and (able.form is not None or able.url is None)
 
 

@@ -40,7 +40,7 @@ def mcp(folder: str | None, session: str | None, latest: bool, **flags: Any) -> 
     client = Client(cwd=folder)
     chosen = options.chosen_session(session, latest)
     session = None if chosen == NEW else client.session(chosen).id
-    anyio.run(serve, client, session, _options(flags), _wording())
+    anyio.run(serve, client, session, _options(flags), wording())
 
 
 @click.command()
@@ -58,7 +58,7 @@ def acp(**flags: Any) -> None:
 
     from dshd.bridges.acp.agent import serve
 
-    anyio.run(serve, _options(flags), _wording())
+    anyio.run(serve, _options(flags), wording())
 
 
 def _options(flags: dict[str, Any]) -> "Options":
@@ -67,7 +67,7 @@ def _options(flags: dict[str, Any]) -> "Options":
     return Options.model_validate(options.turn_options(flags, detached=True))
 
 
-def _wording() -> "Wording":
+def wording() -> "Wording":
     from dshd.bridges.wording import Wording
     from dshd.cli.calls import call_title
     from dshd.cli.happenings import describe

@@ -23,6 +23,7 @@ _Open = Callable[[], AbstractAsyncContextManager[Streams]]
 
 _MOST_TOOLS = 1000
 _LAST_WORDS = 600  # characters
+_ENDING_SECONDS = 5
 _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 
 
@@ -143,7 +144,10 @@ class Link:
                 try:
                     return await send(client)
                 except ConnectionClosedError:
-                    await connection.ended.wait()
+                    with anyio.move_on_after(_ENDING_SECONDS):  # its end says more
+                        await connection.ended.wait()
+                    if not connection.ended.is_set():
+                        raise
             if waiting.cancelled_caught:
                 raise self._too_slow(limit)
         raise connection.fault
