@@ -14,8 +14,9 @@ from dshd.wire.events import loop, session
 
 _STATIC = Path(__file__).with_name("static")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
-# These are never drawn, and the first two would tell a reader where the project and model are.
-_LEFT_OUT = {
+# What is not drawn is not shared: it would tell where the project, policy, proxy and model are.
+_LEFT_OUT_FIELDS = {"echo", "options", "file", "proxy", "addresses"}
+_LEFT_OUT_TYPES = {
     kind.type
     for kind in (session.SessionStart, loop.RequestHeader, loop.RequestStart, loop.AssistantChunk)
 }
@@ -52,9 +53,11 @@ def export_html(connection: Connection, name: str) -> bytes:
 
 
 def _drawn_events(connection: Connection, name: str) -> Iterator[dict[str, Any]]:
-    for frame, line in connection.stream("GET", session_path(name, "/events")):
-        if not frame and (event := json.loads(line))["type"] not in _LEFT_OUT:
-            event["data"].pop("echo", None)
+    def trimmed(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in fields.items() if key not in _LEFT_OUT_FIELDS}
+
+    for _, line in connection.stream("GET", session_path(name, "/events")):
+        if (event := json.loads(line, object_hook=trimmed))["type"] not in _LEFT_OUT_TYPES:
             yield event
 
 

@@ -6,7 +6,7 @@ It runs in `dshd ui`, not in the daemon, so the port closes with that process ho
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -83,56 +83,54 @@ class Gateway:
                 response = JSONResponse(self.guard.admit(request.headers))
             else:
                 self.guard.check_token(request.headers)
-                await self._pass_on(request, path.removeprefix(_API), send)
-                return
+                response = await self._pass_on(request, path.removeprefix(_API))
         except Refused as refusal:
             response = JSONResponse({"cause": refusal.cause, "cure": refusal.cure}, refusal.status)
         except ClientDisconnect:
             return
         await response(scope, receive, send)
 
-    async def _pass_on(self, request: Request, path: str, send: Send) -> None:
-        async def stop_on_disconnect() -> None:
-            await request.receive()
-            tasks.cancel_scope.cancel()
-
+    async def _pass_on(self, request: Request, path: str) -> Response:
+        """The daemon is never started from here, or an open tab would undo `dshd daemon stop`."""
         route = find_route(request.method, path)
-        reply = await self._ask_daemon(
-            httpx.Request(
-                route.method,
-                f"http://dshd{path}",
-                params=dict(request.query_params),
-                headers={"content-type": "application/json"},
-                content=route.body_for_daemon(await _body_of(request), self._env),
-            )
+        onward = httpx.Request(
+            route.method,
+            f"http://dshd{path}",
+            params=dict(request.query_params),
+            headers={"content-type": "application/json"},
+            content=route.body_for_daemon(await _body_of(request), self._env),
         )
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(stop_on_disconnect)
-                await _relay(reply, send)
-                tasks.cancel_scope.cancel()
-        finally:
-            await reply.aclose()
-
-    async def _ask_daemon(self, request: httpx.Request) -> httpx.Response:
-        """It is never started from here, or an open tab would undo `dshd daemon stop`."""
-        try:
-            return await self._daemon.handle_async_request(request)
+            reply = await self._daemon.handle_async_request(onward)
+            media_type = reply.headers["content-type"]
+            if media_type.startswith("text/event-stream"):
+                return _Relay(reply)
+            return Response(await reply.aread(), reply.status_code, media_type=media_type)
         except httpx.TransportError as error:
             raise Refused(
                 503, "The daemon is not running.", "Start it with `dshd daemon start`."
             ) from error
 
 
-async def _relay(reply: httpx.Response, send: Send) -> None:
-    headers = [(b"content-type", reply.headers["content-type"].encode())]
-    await send({"type": "http.response.start", "status": reply.status_code, "headers": headers})
-    try:
-        async for data in reply.aiter_raw():
-            await send({"type": "http.response.body", "body": data, "more_body": True})
-    except httpx.TransportError:
-        return  # the daemon died: leave the reply unfinished, so that the page sees it too
-    await send({"type": "http.response.body"})
+class _Relay(Response):
+    """An event stream, passed on until either side goes, even if it has nothing to say."""
+
+    def __init__(self, reply: httpx.Response) -> None:
+        self._reply = reply
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def pass_on() -> None:
+            with suppress(httpx.TransportError):  # with no `end`, the page knows to come back
+                async for data in self._reply.aiter_raw():
+                    await send({"type": "http.response.body", "body": data, "more_body": True})
+            await send({"type": "http.response.body"})
+
+        headers = [(b"content-type", b"text/event-stream")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        async with aclosing(self._reply), anyio.create_task_group() as tasks:
+            tasks.start_soon(pass_on)
+            await receive()  # returns once the page has gone, or has been sent the last byte
+            tasks.cancel_scope.cancel()
 
 
 async def _body_of(request: Request) -> bytes:

@@ -60,12 +60,13 @@ def _any_event() -> type[RootModel[Any]]:
 
 def _envelope(payload: type[Payload]) -> Any:
     words = payload.type.title().replace("/", "").replace("-", "")
+    name: Any = Literal[payload.type]
     return create_model(
         f"{words}Event",
         __base__=Wire,
         seq=(int, Field(description="Counts from 0 in each session, without gaps.")),
         time=(int, Field(description="Milliseconds since the epoch.")),
-        type=Literal[payload.type],
+        type=name,
         source_event_seqs=(tuple[int, ...], Field((), description="The events that it answers.")),
         data=payload,
     )
@@ -91,6 +92,8 @@ def _any_frame() -> dict[str, Any]:
             frame("Live news, never stored.", holding("Notice"), event={"const": "notice"}),
             frame("What came of a turn.", holding("TurnReport"), event={"const": "report"}),
             frame("A relayed command's output.", {"contentEncoding": "base64"}, event=output),
+            frame("The host's port that a forward listens on.", {}, event={"const": "listening"}),
+            frame("Why a forwarded connection failed, as JSON.", {}, event={"const": "missed"}),
             frame("The stream failed.", holding("Problem"), event={"const": "problem"}),
             frame("The stream is complete.", {"const": "{}"}, event={"const": "end"}),
         ],

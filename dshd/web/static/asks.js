@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { diffView, exact, sentence, visible } from "./text.js";
 
 export function rulingLine({ kind, target, verdict, rule, file, line, why }) {
-  const place = [file, line].filter(Boolean).join(":");
+  const place = file && [file, line].filter(Boolean).join(":");
   return h(
     "p.dim",
     `${kind} `,

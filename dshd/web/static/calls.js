@@ -6,7 +6,7 @@ import { count, diffView, duration, output, pictures, prose, visible } from "./t
 const MAIN_ARGUMENTS = ["command", "pattern", "path", "prompt", "question"];
 const LOOKUPS = ["read", "glob", "grep"];
 const OUTCOME_TONES = { ok: "good", error: "bad", denied: "bad", timeout: "bad" };
-const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "●" };
+const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "✓" };
 const LIVE_CHARACTERS = 4000;
 
 function parseArguments(text) {

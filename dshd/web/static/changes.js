@@ -4,6 +4,7 @@ import { get, getText, post } from "./api.js";
 import { fill, fold, h } from "./dom.js";
 import { fileList, remark } from "./happenings.js";
 import { count, diffView, exact, pathName, visible } from "./text.js";
+import { verdictCard } from "./verdict.js";
 
 const OPEN_FILES = 20;
 const OPEN_CHARACTERS = 30_000;
@@ -30,12 +31,13 @@ function fileCard(file, index, show, button) {
   return h("article.call.file", fold(title, () => fileDiff(file, show), open));
 }
 
-function outcome(done, { changes, conflicts, kept }) {
+function outcome(done, { changes, conflicts, kept, tests }) {
   const clash = "Nothing was written, since your own edits conflict in:";
   return [
     changes.length && remark("good", `${done} ${count(changes.length, "file")}.`, fileList(changes)),
     conflicts.length && remark("bad", clash, fileList(conflicts)),
     kept.map(({ why, paths }) => remark("warn", `Still held. ${why}`, fileList(paths))),
+    tests && verdictCard(tests),
   ];
 }
 
@@ -89,6 +91,7 @@ export class Changes {
     const content = JSON.stringify([held, all]);
     if (content === this.#shown) return; // keep what is folded, and the focus
     this.#shown = content;
+    const someLanded = JSON.stringify(held) !== JSON.stringify(all);
     const apply = (kind, text, paths) =>
       h(kind, { onclick: () => this.#write("apply", "Landed", { paths }) }, text);
     const onclick = () => confirm(UNDO) && this.#write("undo", "Took back");
@@ -101,8 +104,11 @@ export class Changes {
         // Naming a path approves it, so these are shown as exactly as an ask is.
         held.map((file, at) => fileCard(file, at, exact, apply("button", "Apply", [file.path]))),
       ],
-      heading("All that this session changed", all, h("button", { onclick }, "Undo last landing")),
-      all.map((file, at) => fileCard(file, held.length ? OPEN_FILES : at, visible)),
+      someLanded && [
+        heading("All that this session changed", all, h("button", { onclick }, "Undo last landing")),
+        all.map((file, at) => fileCard(file, held.length ? OPEN_FILES : at, visible)),
+      ],
+      !held.length && !all.length && h("p.dim", "No changes."),
     );
   }
 

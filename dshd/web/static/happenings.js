@@ -58,6 +58,10 @@ const HAPPENINGS = {
     remark("bad", `The plugin ${plugin} failed at ${seam}: ${message}`),
   "policy/loaded": ({ warnings }) => warnings.map((warning) => remark("warn", warning)),
   "policy/error": ({ message }) => remark("bad", `${message} The last good policy stays in force.`),
+  "mcp/unavailable": ({ server, message }) =>
+    remark("warn", `The MCP server \`${server}\` is unavailable. ${message}`),
+  "environment/setup": ({ command }) => h("p.dim", "Setting up: ", h("code", visible(command))),
+  "environment/setup-end": ({ exitCode }) => exitCode !== 0 && remark("bad", "The set-up failed."),
   "net/forward": ({ port, hostPort }) =>
     remark("plain", `The sandbox's port ${port} was opened as localhost:${hostPort}.`),
   "net/refused": ({ why, cure, repeat }) => !repeat && remark("warn", `${why} ${cure ?? ""}`),

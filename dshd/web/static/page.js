@@ -78,6 +78,7 @@ async function navigate() {
   view = id ? new SessionView(id, () => alarm.ring()) : null;
   fill(main, view?.element ?? welcome());
   document.body.classList.toggle("in-session", Boolean(id));
+  view?.focus();
   view?.update(sessions, asks);
   drawList();
 }

@@ -29,6 +29,7 @@ export class SessionView {
   #info = null;
   #asks = [];
   #first = 0; // the seq of the earliest event shown
+  #unreached = false; // the daemon was away when this was opened
   #closed = new AbortController();
   #standing = new Standing();
   #follower = new Follower();
@@ -71,9 +72,16 @@ export class SessionView {
     this.#closed.abort();
   }
 
-  update(sessions, asks) {
-    this.#info = sessions.find(({ id }) => id === this.id) ?? this.#info;
+  focus() {
+    this.#scroller.focus({ focusVisible: false });
+  }
+
+  /** Call it whenever the daemon has answered. A subtask or an old session is not in the list. */
+  async update(sessions, asks) {
+    if (this.#unreached) this.#dock.attempt(() => this.#open());
+    const listed = sessions.find(({ id }) => id === this.id);
     this.#asks = asks;
+    this.#info = listed ?? (await get(this.#path).catch(() => this.#info));
     this.#draw();
   }
 
@@ -114,11 +122,11 @@ export class SessionView {
 
   async #open() {
     const { signal } = this.#closed;
-    const [info, events] = await Promise.all([
-      get(this.#path, signal),
-      get(`${this.#path}/tail?steps=${STEPS_AT_FIRST}`, signal),
-    ]);
-    this.#info = info;
+    this.#unreached = false;
+    const events = await get(`${this.#path}/tail?steps=${STEPS_AT_FIRST}`, signal).catch((error) => {
+      this.#unreached = error.status === 503;
+      throw error;
+    });
     this.#startAt(events[0].seq);
     this.#take(events.map((data) => ({ data })));
     this.#follower.run(this.id, events.at(-1).seq + 1, {

@@ -209,7 +209,7 @@ export class Timeline {
   }
 
   #ask(ask) {
-    const answer = h("span.answer");
+    const answer = h("span.answer.warn", "Not answered yet");
     this.#asks.set(ask.id, { ask, answer });
     this.#calls.get(ask.callId)?.waiting();
     this.#putAtCall(ask.callId, fold([visible(ask.title), " ", answer], () => askSubject(ask)));
@@ -219,7 +219,7 @@ export class Timeline {
     const { ask, answer = h("span.answer") } = this.#asks.get(id) ?? {};
     const answered = ask?.kind === "question" && closing === "approved";
     const said = answered ? "Answered" : CLOSINGS[closing];
-    answer.classList.add(closing === "approved" ? "good" : "warn");
+    answer.className = closing === "approved" ? "answer good" : "answer warn";
     fill(answer, said, scope !== "once" && ` for the ${scope}`, why && visible(`: ${why}`));
     if (ask) this.#calls.get(ask.callId)?.running();
     else this.#put(answer);

@@ -30,7 +30,7 @@ function tally(counts = {}) {
 }
 
 export function verdictBadge(verdict) {
-  return badge(verdict === "untested" ? verdict : `tests: ${verdict}`, toneOf(verdict));
+  return badge(verdict.includes("test") ? verdict : `tests: ${verdict}`, toneOf(verdict));
 }
 
 export function runStarted({ role, command }) {
