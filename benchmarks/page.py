@@ -1,0 +1,105 @@
+"""How long the page takes to open a 5,000-step session, beside a 50-step one.
+
+Each time is from following a link to the frame that shows the session's end, in a new tab of
+headless Chromium. The logs are written directly, and the daemon has opened neither session.
+"""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import anyio
+from playwright.sync_api import BrowserContext, sync_playwright
+
+from dshd.config.paths import Home
+from dshd.log.session import SessionLog
+from dshd.log.store import Store
+from dshd.wire.chunks import TextDelta
+from dshd.wire.events import loop, policy, session
+from dshd.wire.messages import Call
+from dshd.wire.options import Options
+
+SIZES = (50, 5000)
+ROUNDS = 9
+DSHD = Path(sys.executable).with_name("dshd")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+SAID = "That is not the cause, so I will run the next group of tests."
+OUTPUT = "".join(f"tests/test_orders.py::test_case_{n} PASSED\n" for n in range(40))
+WHEN_DRAWN = """() => new Promise(function look(done) {
+    requestAnimationFrame(() => document.querySelector(".ending")
+        ? setTimeout(() => done(performance.now())) : look(done));
+})"""
+
+
+def append_step(log: SessionLog, step: int) -> None:
+    at = {"turn": 1, "step": step}
+    call = Call(id=f"c{step}", name="bash", arguments=json.dumps({"command": f"pytest -k {step}"}))
+    log.append(loop.StepStart(**at))
+    log.append(loop.RequestStart(**at, attempt=1, digest="0" * 64))
+    words = SAID.split()
+    chunks = [log.append(loop.AssistantChunk(**at, chunks=(TextDelta(text=w),))) for w in words]
+    reply = loop.AssistantMessage(**at, text=SAID, calls=(call,))
+    log.append(reply, [chunk.seq for chunk in chunks])
+    made = log.append(loop.ToolCall(**at, call_id=call.id, name="bash", arguments=call.arguments))
+    log.append(policy.PolicyDecision(verdict="allow", rulings=(), policy=""), [made.seq])
+    log.append(loop.ToolResult(**at, call_id=call.id, content=OUTPUT, duration_ms=9), [made.seq])
+    log.append(loop.StepEnd(**at))
+
+
+async def write_logs(home: Home) -> None:
+    with closing(Store(home.database)) as store:
+        for steps in SIZES:
+            log = SessionLog(store, f"{steps:012}")
+            log.append(session.SessionStart(project=str(home.state)))
+            log.append(loop.TurnStart(turn=1, options=Options()))
+            for step in range(1, steps + 1):
+                append_step(log, step)
+            log.append(loop.TurnEnd(turn=1, reason=loop.EndReason(kind="completed")))
+            await log.sync()
+
+
+def time_to_open(context: BrowserContext, address: str) -> float:
+    with context.new_page() as page:
+        page.goto(address, wait_until="commit")
+        return page.evaluate(WHEN_DRAWN)
+
+
+def measure(link: str) -> dict[int, float]:
+    origin = link.partition("#")[0]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        context = browser.new_context()
+        with context.new_page() as page:
+            page.goto(link)
+            page.wait_for_selector("#sessions a")
+        rounds = [
+            [time_to_open(context, f"{origin}#{steps:012}") for steps in SIZES]
+            for _ in range(ROUNDS)
+        ]
+    return dict(zip(SIZES, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"DSHD_HOME": folder}
+        anyio.run(write_logs, Home.find(env))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+        with subprocess.Popen([DSHD, "ui", "--no-open"], env=env, **pipes) as ui:
+            try:
+                times = measure(ui.stdout.readline().strip())
+            finally:
+                ui.terminate()
+                subprocess.run([DSHD, "daemon", "stop"], env=env, capture_output=True)
+    for steps, milliseconds in times.items():
+        print(f"{steps:>5,} steps: {milliseconds:.0f} ms (median of {ROUNDS})")
+    print(f"ratio: {times[SIZES[1]] / times[SIZES[0]]:.2f} (the goal is at most 3)")
+
+
+if __name__ == "__main__":
+    main()

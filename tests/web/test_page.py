@@ -1,0 +1,197 @@
+"""The page and the shared file, in a real browser."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+from dshd.llm.scripted import Reply
+from dshd.wire.events import PAYLOADS, Event, net, verify
+from dshd.wire.events.policy import Ruling
+from tests.support.cli import docker, wait_for
+from tests.support.harness import bash
+
+MARKUP = '</script><!--<img src=x onerror="document.title=1"><b id="injected">'
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_a_person_watches_approves_steers_and_undoes(dshd, model, page, visit):
+    dshd.write({"a.txt": "old\n", ".dshd/policy.toml": '[ask]\nrun = ["tee"]\n'})
+    command = "echo new | tee a.txt; until [ -e /tmp/go ]; do sleep .05; done # \x1b[2K\r\u202e\xa0"
+    model.script = [
+        Reply("Let me see", [bash(command)], reasoning="A private thought.", stall=True),
+        Reply("Finished."),
+    ]
+    session = dshd.detach("renew the file")
+    requests = []
+    page.on("request", lambda request: requests.append(request))
+    ui = visit(dshd, session)
+
+    expect(page.locator(".arriving")).to_have_text("Let me see")
+    expect(page.get_by_text("A private thought.")).to_be_hidden()
+    page.get_by_text("Reasoning").press("Enter")
+    expect(page.get_by_text("A private thought.")).to_be_visible()
+    model.release()
+
+    expect(page.locator(".ask .subject")).to_have_text(
+        command.partition("#")[0] + r"# \x1b[2K\r\u{202e}\xa0"
+    )
+    expect(page).to_have_title(re.compile("Waiting for you"))
+    button(page, "Approve").click()
+    expect(page.locator(".call .result")).to_have_text("new")  # while it still runs
+
+    page.get_by_label("Message to the model").fill("be brief")
+    page.keyboard.press("Enter")
+    expect(page.locator(".queued")).to_contain_text("be brief")
+    docker("exec", dshd.container(), "touch", "/tmp/go")
+    expect(page.locator(".ending")).to_contain_text("completed")
+    expect(page.locator(".queued li")).to_have_count(0)
+    assert model.requests[1]["messages"][-1]["content"] == "be brief"
+    assert dshd.read("a.txt") == "new\n"
+
+    button(page, "Changes").click()
+    expect(page.locator(".changes .diff .added")).to_have_text("+new")
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Undo last landing").click()
+    expect(page.locator(".outcome")).to_contain_text("Took back 1 file")
+    assert dshd.read("a.txt") == "old\n"
+
+    page.reload()
+    expect(page.locator(".timeline")).to_contain_text("Undid a landing of 1 file")
+    assert ui.token not in page.url
+    assert not page.context.cookies()
+    for request in requests:
+        assert request.url.startswith(ui.origin)
+        assert ui.token not in request.url.partition("#")[0]
+        assert not request.headers.get("referer")
+
+
+def test_a_person_answers_denies_cancels_and_applies_on_a_narrow_screen(dshd, model, page, visit):
+    dshd.write({".dshd/policy.toml": '[ask]\nrun = ["rm"]\n'})
+    todos = [{"text": "Ask", "status": "completed"}, {"text": "Write", "status": "in_progress"}]
+    model.script = [
+        Reply(calls=[("todo", {"todos": todos}), ("ask_user", {"question": "Which colour?"})]),
+        Reply(calls=[bash(f"rm -r {'x' * 300}")]),
+        Reply(calls=[bash("echo 1 > 'a b'; echo 2 > é; echo ready; sleep 600")]),
+    ]
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(dshd, dshd.detach("paint"))
+
+    expect(page.locator(".plan summary")).to_have_text("1 of 2 done: Write")
+    page.get_by_label("Your answer").fill("teal")
+    page.keyboard.press("Enter")
+    page.get_by_label("Reason to deny").fill("keep it")
+    wider_than_screen = "[...document.querySelectorAll('html, .scroller, .dock')]"
+    assert not page.evaluate(f"{wider_than_screen}.some(e => e.scrollWidth > e.clientWidth)")
+    button(page, "Deny").click()
+    expect(page.locator(".result").last).to_have_text("ready")
+    assert "teal" in model.requests[1]["messages"][-1]["content"]
+    assert "keep it" in model.requests[2]["messages"][-1]["content"]
+    button(page, "Cancel turn").click()
+    expect(page.locator(".ending")).to_contain_text("aborted")
+
+    button(page, "Changes").click()
+    held = page.locator(".file", has_text="é").first
+    expect(held.locator(".diff .added")).to_have_text("+2")
+    button(held, "Apply").click()
+    expect(page.locator(".outcome")).to_contain_text("Landed 1 file")
+    assert {path.name for path in dshd.project.iterdir()} == {".dshd", "é"}
+    button(page, "Apply all").click()
+    expect(button(page, "Apply all")).to_be_hidden()
+    assert dshd.read("a b") == "1\n"
+
+
+def test_markup_stays_text_and_the_shared_file_has_the_same_timeline(
+    dshd, model, page, visit, tmp_path
+):
+    dshd.write({"a.txt": f"{MARKUP}\n"})
+    write = "write", {"path": "<b>.txt", "content": MARKUP}
+    tasks = [("grep", {"pattern": "script"}), ("read", {"path": "a.txt"})]
+    model.script = [Reply(MARKUP, [*tasks, write, (MARKUP, "{"), bash("rm a")], reasoning=MARKUP)]
+    dshd.write({".dshd/policy.toml": '[deny]\nrun = ["rm"]\n'})
+    visit(dshd, dshd.client.run(MARKUP).session)
+    expect(page.locator(".ending")).to_be_visible()
+    live = re.sub(r" \(\S+/policy.toml:2\)</p>", "</p>", page.locator(".timeline").inner_html())
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator("#injected, img")).to_have_count(0)
+
+    shared = tmp_path / "shared.html"
+    shared.write_text(dshd("log", "--html").stdout)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(shared.as_uri())
+    assert page.locator(".timeline").inner_html() == live
+    expect(page.locator(".prose").first).to_have_text(MARKUP)
+    expect(page.locator("#injected, img, button")).to_have_count(0)
+    assert requests == [shared.as_uri()]
+    assert model.url not in shared.read_text()
+
+
+def test_a_long_session_opens_at_its_end_and_shows_the_rest_on_demand(dshd, model, page, visit):
+    model.script = [Reply(calls=[("glob", {"pattern": f"{n}*"})]) for n in range(44)]
+    visit(dshd, dshd.client.run("look").session)
+    expect(page.locator(".ending")).to_be_in_viewport()
+    expect(page.locator(".number")).to_have_text([str(n) for n in range(16, 46)])
+    button(page, "Show earlier steps").click()
+    expect(page.locator(".number")).to_have_text([str(n) for n in range(1, 46)])
+    expect(page.get_by_title("Turn 1, step 16")).to_be_in_viewport()
+    expect(button(page, "Show earlier steps")).to_be_hidden()
+
+
+def test_overlapping_calls_verdicts_connections_and_unknown_events_are_drawn(dshd, page, visit):
+    def call(name):
+        return PAYLOADS["tool/call"](turn=1, step=1, call_id=name, name=name, arguments="{}")
+
+    def result(name):
+        return PAYLOADS["tool/result"](turn=1, step=1, call_id=name, content=f"from {name}")
+
+    ruling = Ruling(kind="net", target="example.test:443", verdict="allow")
+    connect = net.NetConnect(host="example.test", port=443, ruling=ruling, policy="")
+    run = verify.SuiteRun(exit_code=1, counts=verify.Counts(passed=2, failed=1))
+    broken = verify.Names(first=("test_a",), count=3)
+    facts = [
+        *(call("a"), call("b"), result("a"), result("b"), call("c"), result("c"), connect, connect),
+        verify.SuiteStarted(role="final", tree="", command="pytest"),
+        verify.SuiteFinished(role="final", tree="", command="pytest", cached=False, run=run),
+        verify.Judged(verdict="failed", why="Some broke.", baseline="", tree="", broken=broken),
+    ]
+    events = [json.loads(Event(seq, 0, fact).to_json()) for seq, fact in enumerate(facts)]
+    events.append({"seq": len(events), "time": 0, "type": "constructor", "data": {"x": MARKUP}})
+    page.route("**/tail?*", lambda route: route.fulfill(json=events))
+    visit(dshd, dshd.client.create().id)
+
+    cards = [page.locator(f'[data-call="{name}"]') for name in "abc"]
+    for name, card in zip("abc", cards, strict=True):
+        expect(card.locator(".result")).to_have_text(f"from {name}")
+    a, b, c = (card.bounding_box() for card in cards)
+    assert a["y"] == b["y"] < c["y"]
+    assert a["x"] + a["width"] < b["x"]
+    expect(page.get_by_text("Connected to example.test:443")).to_have_count(1)
+    expect(page.get_by_text("2 passed, 1 failed")).to_be_visible()
+    expect(page.locator(".verdict")).to_contain_text("Broken: 3test_aand 2 more")
+    expect(page.locator(".heading")).to_contain_text("tests: failed")
+    page.get_by_text("constructor").click()
+    expect(page.locator(".timeline")).to_contain_text("</script>")
+
+
+def test_the_page_outlasts_the_daemon_and_loses_no_typing(own_dshd, model, page, visit):
+    model.script = [Reply("First."), Reply("Second.")]
+    ui = visit(own_dshd, own_dshd.client.run("one").session)
+    box = page.get_by_label("Message to the model")
+    box.fill("two")
+    own_dshd("daemon", "stop")
+    expect(page.locator("#trouble")).to_contain_text("The daemon is not running")
+    box.press("Enter")
+    expect(page.locator(".error")).to_contain_text("The daemon is not running")
+    assert not own_dshd.client.daemon_runs()
+
+    own_dshd("daemon", "start")
+    box.press("Enter")
+    expect(page.locator(".prose")).to_have_text(["First.", "Second."])
+    expect(page.locator(".input")).to_have_text(["one", "two"])
+    wait_for(lambda: own_dshd.client.session().status == "idle")
+    ui.process.kill()
+    expect(page.locator("#trouble")).to_contain_text("run it again")
