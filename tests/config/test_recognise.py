@@ -73,7 +73,7 @@ CASES = {
     ),
     "Go beside scripts in Python": (
         {"go.mod": "", "tests/load.py": ""},
-        {"image": "go", "setup": "go mod download", "test": "go test ./..."},
+        {"image": "go", "test": "go test ./..."},
     ),
     "Rust": (
         {"Cargo.toml": "[workspace]"},

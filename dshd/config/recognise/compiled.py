@@ -8,7 +8,9 @@ from dshd.config.recognise.proposal import Proposal, toml_of
 def recognise_go(folder: Path) -> Proposal | None:
     if not (folder / "go.mod").is_file():
         return None
-    return Proposal("Go", "go", "go test ./...", ["go mod download"], image="go")
+    # This fills the build cache, and runs no test.
+    setup = ["go mod download", "(go test -exec true ./... || true)"]
+    return Proposal("Go", "go", "go test ./...", setup, image="go")
 
 
 def recognise_rust(folder: Path) -> Proposal | None:
