@@ -15,10 +15,10 @@ def describe_run(run: SuiteRun) -> str:
     if run.problem:
         return f"{run.problem}\n{tail(run.output, _OUTPUT)}".rstrip()
     if counts := run.counts:
-        summary = f"{counts.passed} passed, {counts.failed} failed, {counts.skipped} skipped."
+        summary = f"{counts.failed} failed, {counts.passed} passed, {counts.skipped} skipped."
     else:
         summary = "There is no per-test report."
-    return "\n\n".join([f"{summary} Exit code {run.exit_code}.", *_details(run, run.failures)])
+    return "\n\n".join([*_details(run, run.failures), f"{summary} Exit code {run.exit_code}."])
 
 
 def ask_for_repair(judged: Judged, run: SuiteRun) -> str:

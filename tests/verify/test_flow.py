@@ -45,7 +45,7 @@ async def test_failures_go_back_to_the_model_and_its_own_run_is_not_repeated(har
 
     told = texts(harness.model.requests[2])[-1][1]
     assert f"FAILED {SMALL}\n  assert 0 == 5" in told
-    assert harness.logged(ToolResult)[-1].content == "2 passed, 0 failed, 0 skipped. Exit code 0."
+    assert harness.logged(ToolResult)[-1].content == "0 failed, 2 passed, 0 skipped. Exit code 0."
     assert (report.verdict, report.landed) == ("verified", ("shop.py",))
     assert report.tests.fixed.first == (BOUNDARY,)
     assert roles(harness) == ["final", "final", "baseline", "working"]
