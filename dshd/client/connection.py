@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote, urlencode
 from weakref import WeakSet
 
 from dshd import __version__
-from dshd.client.launch import daemon_lost, start_daemon
+from dshd.client.launch import daemon_lost, daemon_silent, start_daemon, wait_for_exit
 from dshd.config.paths import Home
 from dshd.config.socket import connect
 from dshd.wire.errors import Conflict, DshdError, NotFound, UsageError
@@ -39,7 +39,9 @@ class Connection:
         home: Home | None = None,
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
     ) -> None:
+        self._timeout = timeout
         self.env = dict(os.environ if env is None else env)
         self.home = home or Home.find(self.env)
         self.cwd = os.path.abspath(cwd or ".")
@@ -96,18 +98,34 @@ class Connection:
             "dshd-cwd": quote(os.fsencode(self.cwd)),
             "dshd-version": __version__,
         }
+        content = None if body is None else json.dumps(body)
         with closing(HTTPConnection("dshd")) as http:
-            http.sock = connect(self.home) or start_daemon(self.home)
-            self._sockets.add(http.sock)
+
+            def ask() -> HTTPResponse:
+                http.sock = connect(self.home) or start_daemon(self.home)
+                http.sock.settimeout(self._timeout)
+                self._sockets.add(http.sock)
+                http.request(method, target, content, headers)
+                return http.getresponse()
+
             try:
-                http.request(method, target, None if body is None else json.dumps(body), headers)
-                response = http.getresponse()
-                if warning := response.getheader("dshd-warning"):
-                    print(f"dshd: {unquote(warning)}", file=sys.stderr)
-                if response.status >= 400:
-                    problem = json.load(response)
-                    kind = _ERRORS.get(response.status, DshdError)
-                    raise kind(problem["cause"], problem["cure"])
-                yield response
+                response = ask()
+                if older_daemon := response.getheader("dshd-retiring"):
+                    http.close()
+                    wait_for_exit(self.home, int(older_daemon))
+                    del headers["dshd-version"]  # whoever answers next will do
+                    response = ask()
+                yield _checked(response)
             except (ConnectionError, HTTPException) as error:
                 raise daemon_lost(self.home) from error
+            except TimeoutError as error:
+                raise daemon_silent(self.home) from error
+
+
+def _checked(response: HTTPResponse) -> HTTPResponse:
+    if warning := response.getheader("dshd-warning"):
+        print(f"dshd: {unquote(warning)}", file=sys.stderr)
+    if response.status >= 400:
+        problem = json.load(response)
+        raise _ERRORS.get(response.status, DshdError)(problem["cause"], problem["cure"])
+    return response

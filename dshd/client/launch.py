@@ -10,7 +10,8 @@ from dshd.config.socket import connect, open_state_file, try_lock
 from dshd.wire.errors import DshdError
 
 # -E and -P: whatever PYTHONPATH or the current folder is, it imports nothing from a project.
-DAEMON_COMMAND = (sys.executable, "-E", "-P", "-m", "dshd.daemon")
+PYTHON_MODULE = (sys.executable, "-E", "-P", "-m")
+DAEMON_COMMAND = (*PYTHON_MODULE, "dshd.daemon")
 _OUTPUT = "daemon.log"
 _PATIENCE_SECONDS = 60
 
@@ -51,7 +52,11 @@ def start_daemon(home: Home) -> socket.socket:
             raise daemon_lost(home)
         time.sleep(0.005)
     daemon.kill()
-    raise DshdError(
+    raise daemon_silent(home)
+
+
+def daemon_silent(home: Home) -> DshdError:
+    return DshdError(
         "A daemon holds this home's lock and does not answer.",
         f"End the process that has {home.state / 'daemon.lock'} open, then try again.",
     )

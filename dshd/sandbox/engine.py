@@ -1,9 +1,11 @@
 """The Docker engine. Its SDK blocks and is slow to import, so all use of it is in threads."""
 
 import re
+import secrets
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HOME_LABEL = "dshd.home"
+PROCESS_LABEL = "dshd.process"
+PROCESS = secrets.token_hex(6)  # tells this daemon's containers from what an earlier one left
+
 _OLDEST_API = "1.40"
 _PROBE_SECONDS = 15
 _REQUEST_SECONDS = 600  # committing a large image takes minutes
@@ -84,7 +89,8 @@ class Engine:
 
     async def create(self, config: Mapping[str, Any]) -> str:
         """Create a container, labelled as this home's, from a body of the Engine API."""
-        labelled = {**config, "Labels": {**config.get("Labels", {}), **self.labels}}
+        labels = {**config.get("Labels", {}), **self.labels, PROCESS_LABEL: PROCESS}
+        labelled = {**config, "Labels": labels}
 
         def create(api: "APIClient") -> str:
             return str(api.create_container_from_config(labelled)["Id"])  # type: ignore[no-untyped-call]
@@ -100,6 +106,16 @@ class Engine:
         await self._end(
             container_id, lambda api: api.remove_container(container_id, v=True, force=True)
         )
+
+    async def remove_if_stopped(self, container_id: str) -> bool:
+        """False if somebody has started it meanwhile."""
+        try:
+            await self._end(container_id, lambda api: api.remove_container(container_id, v=True))
+        except EngineError as error:
+            if getattr(error.__cause__, "status_code", None) == HTTPStatus.CONFLICT:
+                return False
+            raise
+        return True
 
     async def _end(self, container_id: str, request: "Callable[[APIClient], None]") -> None:
         # In turn, or the halt of a lost sandbox could hit the same container after its restart.

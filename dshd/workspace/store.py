@@ -19,7 +19,7 @@ class Store(Trees):
 
     def prepare(self) -> None:
         if not (self.folder / "HEAD").exists():
-            _check_git()
+            check_git()
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             create_repository(str(self.folder), durable=True)
 
@@ -38,7 +38,7 @@ class Store(Trees):
 
 
 @cache
-def _check_git() -> None:
+def check_git() -> str:
     cure = "Install git {}.{} or later.".format(*_OLDEST_GIT)
     try:
         version = Git("/", {}).line("version")
@@ -46,3 +46,4 @@ def _check_git() -> None:
         raise DshdError(f"dshd needs git, and {failure}.", cure) from failure
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
         raise DshdError(f"This machine has {version}, which is too old.", cure)
+    return version

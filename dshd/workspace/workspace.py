@@ -67,9 +67,8 @@ class Workspace:
     async def bring_in(self, turn: int, containers: Containers) -> BroughtIn:
         """Merge the host's files with held work. `warm_up` comes next."""
         async with self._changing:
-            self._copy.draw_on(containers)
             try:
-                await self._copy.snapshot(final=True)  # what a crash left in the container
+                await self._rescue(containers)  # what a crash left in the container
             except TransferFailed as failure:  # only the agent can mend that, so the turn goes on
                 self._tell(f"{failure.cause} Nothing can land until you mend that.")
                 arrival = BroughtIn(turn=turn, base=self._state.base, work=self._state.work)
@@ -132,8 +131,15 @@ class Workspace:
 
     async def rescue(self, containers: Containers) -> None:
         """Between turns: save the files of a container that was left in use."""
+        async with self._changing:
+            await self._rescue(containers)
+
+    async def _rescue(self, containers: Containers) -> None:
         self._copy.draw_on(containers)
-        await self.snapshot()
+        if self._state.opened:
+            async with self._project.exclusively():
+                pass  # snapshots may be being freed, and a new one has no ref at first
+        await self._copy.snapshot(final=True)
 
     async def stop(self) -> None:
         """Stop the container, which keeps its files."""
@@ -149,13 +155,14 @@ class Workspace:
 
         Call it after this session has adopted those events, if it does.
         """
-        source = State()
+        source, kept = State(), set[str]()
         for event in history:
             source.apply(event)
+            if source.started:  # the other session may be removed, and this one forked in turn
+                kept |= {source.origin, source.base, source.work}
         if source.started:
             baseline = await self._baseline(source)
-            kept = {baseline, source.base, source.work}.union(*source.turns.values())
-            await in_thread(self._store.keep, self._log.id, *kept)
+            await in_thread(self._store.keep, self._log.id, baseline, *kept)
             base, work, marked = source.base, source.work, source.marked
             self._log.append(events.Forked(base=base, work=work, baseline=baseline, marked=marked))
 

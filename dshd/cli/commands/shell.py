@@ -1,0 +1,114 @@
+"""`dshd shell`: a terminal in a session's sandbox."""
+
+import os
+import select
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import click
+
+from dshd.cli import options
+from dshd.cli.happenings import describe
+from dshd.cli.screen_filter import ScreenFilter
+from dshd.cli.text import complain, one_line, styled
+from dshd.cli.timeline import Timeline
+from dshd.client import Client
+from dshd.client.typed import Output
+from dshd.wire.api import TurnReport
+from dshd.wire.errors import DshdError, UsageError
+from dshd.wire.events import Event, Payload
+from dshd.wire.events.loop import ToolResult
+from dshd.wire.events.policy import ApprovalAsked
+
+# Plain text, a visible cursor, and no reports of pastes or the mouse.
+_USUAL_MODES = "\x1b[0m\x1b[?25h\x1b[?1;1000;1002;1003;1004;1006;2004l"
+_LOOK_SECONDS = 0.1
+
+
+@click.command()
+@options.session_argument
+def shell(session: str) -> None:
+    """Open a terminal in a session's sandbox.
+
+    What you change there is held with the session's other work, for `dshd apply`.
+    """
+    if not (os.isatty(0) and os.isatty(1)):
+        raise UsageError("`dshd shell` needs a terminal.", "In a script, use `dshd exec -c`.")
+    client = Client()
+    sys.exit(_attend(client, client.session(session).id))
+
+
+def _attend(client: Client, session: str) -> int:
+    timeline, screen = Timeline(session, with_steps=False), ScreenFilter()
+    code, typing = 1, False
+    with ExitStack() as terminal:
+        for item in client.shell(session, _size()):
+            match item:
+                case Output(data=drawn):
+                    if not typing:
+                        typing = True
+                        terminal.enter_context(_typing_into(client, session))
+                    print(screen.feed(drawn), end="", flush=True)
+                case Event(data=ToolResult() as result):
+                    terminal.close()
+                    code, typing = _exit_code(result), False
+                case Event(data=data) if typing or isinstance(data, ApprovalAsked):
+                    _interject(data, session)
+                case TurnReport(message=str(message)):
+                    complain(message)
+                    code = code or 1
+                case _:
+                    timeline.show(item)
+    return code
+
+
+def _exit_code(result: ToolResult) -> int:
+    if result.exit_code is None:
+        complain(result.content)
+        return 1
+    return result.exit_code
+
+
+def _interject(data: Payload, session: str) -> None:
+    """The keyboard is the shell's, so an ask cannot be answered here."""
+    lines = [text for text, _ in describe(data, session)]
+    if isinstance(data, ApprovalAsked):
+        lines.append(f"{data.title} In another terminal: dshd approve {data.id}")
+    for text in lines:
+        print(f"\r\n{styled(one_line(text.strip()), 'yellow')}", end="\r\n", flush=True)
+
+
+def _size() -> tuple[int, int]:
+    columns, rows = os.get_terminal_size(1)
+    return rows, columns
+
+
+@contextmanager
+def _typing_into(client: Client, session: str) -> Iterator[None]:
+    done = threading.Event()
+
+    def pass_keys() -> None:
+        told = None
+        with suppress(DshdError, OSError):  # the shell has ended, and its stream says why
+            while not done.is_set():
+                ready = select.select([0], [], [], _LOOK_SECONDS)[0] and not done.is_set()
+                typed, size = os.read(0, 1 << 16) if ready else b"", _size()
+                if ready and not typed:
+                    return
+                if typed or size != told:
+                    client.press(session, typed, None if size == told else size)
+                    told = size
+
+    usual = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    threading.Thread(target=pass_keys, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+        termios.tcsetattr(0, termios.TCSADRAIN, usual)
+        print(_USUAL_MODES, end="", flush=True)

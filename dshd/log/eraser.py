@@ -1,0 +1,55 @@
+"""Deleting sessions from the log, and the questions that come before it."""
+
+import json
+from collections.abc import Collection
+
+from dshd.log.database import Database
+from dshd.wire.events.workspace import Loaded
+from dshd.wire.sessions import SessionInfo
+
+_PAGES_AT_ONCE = 2048  # so that running sessions can commit in between
+
+
+class Eraser(Database):
+    """A connection of its own, since its scans would hold up those who follow a session.
+
+    It may write only inside `Store.pausing`.
+    """
+
+    def everything(self) -> list[SessionInfo]:
+        """Subtasks too, newest first."""
+        return self._select("TRUE")
+
+    def workspace_events(self, session: str) -> list[str]:
+        query = "SELECT json FROM events WHERE session = ? AND type GLOB 'workspace/*' ORDER BY seq"
+        with self._explained():
+            return [line for (line,) in self._sql.execute(query, (session,))]
+
+    def users_of(self, containers: Collection[str]) -> list[str]:
+        """The sessions whose logs name one of the containers."""
+        query = """SELECT DISTINCT session FROM events WHERE type = ?
+                   AND json_extract(json, '$.data.container') IN (SELECT value FROM json_each(?))"""
+        with self._explained():
+            rows = self._sql.execute(query, (Loaded.type, json.dumps(list(containers))))
+            return [session for (session,) in rows]
+
+    def delete(self, sessions: Collection[str]) -> None:
+        """All of them or none."""
+        rows = [(session,) for session in sessions]
+        with self._explained(), self._sql:
+            self._sql.execute("PRAGMA secure_delete = FAST")
+            self._sql.executemany("DELETE FROM events WHERE session = ?", rows)
+            self._sql.executemany("DELETE FROM sessions WHERE id = ?", rows)
+
+    def shrink(self) -> bool:
+        """Give some free pages back to the disk, and say whether to go on."""
+        with self._explained():
+            before = self._free_pages()
+            self._sql.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+            if 0 < self._free_pages() < before:
+                return True
+            self._sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return False
+
+    def _free_pages(self) -> int:
+        return int(self._sql.execute("PRAGMA freelist_count").fetchone()[0])

@@ -1,0 +1,69 @@
+"""A person's own shell in the sandbox. It is a call in the log, never offered to the model."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from dshd.policy.actions import Action
+from dshd.sandbox import Process, worker
+from dshd.tools.base import Arguments, CallContext, Relay, Tool
+from dshd.wire.base import to_json
+from dshd.wire.errors import Conflict
+from dshd.wire.events.loop import ToolOutput
+from dshd.wire.upkeep import Keys
+
+_ENV = {"TERM": "xterm-256color", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+class Terminal(Tool[Arguments]):
+    """What is typed and shown stays out of the log, since it may hold passwords."""
+
+    name = "shell"
+    description = "An interactive shell."
+    arguments = Arguments
+
+    def __init__(self, size: tuple[int, int], screen: Relay) -> None:
+        self._size = size
+        self._screen = screen
+        self._process: Process | None = None
+        self._typing = anyio.Lock()
+
+    def actions(self, arguments: Arguments, cwd: str) -> Sequence[Action]:
+        return []  # no line to judge; the door and the landing still keep their rules
+
+    async def press(self, keys: Keys) -> None:
+        async with self._typing:
+            if self._process is None:
+                raise Conflict("The shell is not running.", "Open one with `dshd shell`.")
+            await self._process.stdin.send(f"{to_json(keys)}\n".encode())
+
+    async def run(self, arguments: Arguments, context: CallContext) -> ToolOutput:
+        program = Path(worker.__file__).with_name("terminal.py").read_text()
+        argv = ["/usr/bin/python3", "-I", "-S", "-c", program, json.dumps(self._size)]
+        sandbox = await context.sandbox()
+        async with sandbox.spawn(argv, cwd=context.cwd, env=_ENV) as process:
+            self._process = process
+            try:
+                await self._show(process, context.stop)
+            finally:
+                self._process = None
+            if context.stop.is_set():
+                return ToolOutput(outcome="interrupted", content="The shell was closed.")
+            code = (await process.wait()).exit_code
+        return ToolOutput(content=f"The shell ended with exit code {code}.", exit_code=code)
+
+    async def _show(self, process: Process, stop: anyio.Event) -> None:
+        async def obey_stop() -> None:
+            await stop.wait()
+            tasks.cancel_scope.cancel()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(obey_stop)
+                async for data in process.stdout:
+                    await self._screen("stdout", data)
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None

@@ -1,0 +1,224 @@
+"""`dshd rm` and `dshd gc`: sessions go first, and then all that only they needed."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import anyio
+
+from dshd.agent.receipts import read_receipts
+from dshd.agent.sessions import Sessions
+from dshd.environment.images import PROJECT_LABEL, TREE_LABEL
+from dshd.sandbox import inventory
+from dshd.sandbox.inventory import Container, Image
+from dshd.upkeep.containers import DAY, release_all
+from dshd.upkeep.records import Records, open_records
+from dshd.upkeep.removal import remove_session
+from dshd.wire.errors import Conflict, DshdError
+from dshd.wire.sessions import SessionInfo
+from dshd.wire.upkeep import Collect, Freed, Remove, Spared
+from dshd.workspace.errors import in_thread
+from dshd.workspace.freeing import bytes_in, delete_store, free_snapshots
+from dshd.workspace.journal import JOURNAL
+
+
+async def remove(sessions: Sessions, info: SessionInfo, request: Remove) -> Freed:
+    if info.parent:
+        raise Conflict(
+            f"Session {info.id} is a subtask.", f"It goes with its parent, {info.parent}."
+        )
+    async with open_records(sessions) as records:
+        job = _Cleaning(sessions, records, request, await records.sessions())
+        job.stores = [sessions.services.projects[Path(info.project)].store.folder]
+        before = await job.state_size()
+        await job.remove(info)
+        with job.warning():
+            await job.remove_containers(job.abandoned)
+            if not job.remaining_in(info.project):
+                await job.remove_containers(await job.spares_of([Path(info.project)]))
+        await job.free_state([info.project], None)
+        return await job.summary(before)
+
+
+async def collect(sessions: Sessions, request: Collect) -> Freed:
+    async with open_records(sessions) as records:
+        job = _Cleaning(sessions, records, request, await records.sessions())
+        job.stores = [sessions.services.home.state / "snapshots"]
+        before = await job.state_size()
+        projects = {info.project for info in job.remaining.values()}
+        await job.remove_older((time.time() - request.older_than * DAY) * 1000)
+        kept_images = None
+        with job.warning():
+            spares = await job.spares_of(sessions.services.spares.projects)
+            await job.remove_containers([*job.abandoned, *spares], and_idle=True)
+            kept_images = await job.remove_images()
+        projects.update(image.labels.get(PROJECT_LABEL, "") for image in kept_images or ())
+        await job.free_state(projects, kept_images)
+        if kept_images is not None and not request.dry_run:
+            await job.delete_stray_stores(projects)
+        return await job.summary(before)
+
+
+class _Cleaning:
+    def __init__(
+        self, sessions: Sessions, records: Records, request: Remove, found: Sequence[SessionInfo]
+    ) -> None:
+        self.remaining = {info.id: info for info in found}
+        self.abandoned: list[str] = []  # the containers of removed sessions
+        self.stores: list[Path] = []  # to measure
+        self._sessions = sessions
+        self._services = sessions.services
+        self._records = records
+        self._request = request
+        self._engine = sessions.services.engine(request.settings.env)
+        self._subtasks: defaultdict[str | None, list[str]] = defaultdict(list)
+        for info in found:
+            self._subtasks[info.parent].append(info.id)
+        self._removed: list[str] = []
+        self._spared: list[Spared] = []
+        self._warnings: list[str] = []
+        self._listed: list[Container] = []
+        self._containers: list[Container] = []
+        self._image_sizes: list[int] = []
+        self._grants = 0
+
+    @contextmanager
+    def warning(self) -> Iterator[None]:
+        """What fails here is left for the next `dshd gc`, and the rest goes on."""
+        try:
+            yield
+        except DshdError as error:
+            self._warnings.append(f"{error} Then run `dshd gc` to free the rest.")
+
+    def remaining_in(self, project: str) -> bool:
+        return any(info.project == project for info in self.remaining.values())
+
+    async def remove(self, info: SessionInfo) -> None:
+        subtasks = self._subtasks[info.id]
+        left = await remove_session(self._sessions, self._records, info, subtasks, self._request)
+        self.abandoned += filter(None, [left])
+        self._removed.append(info.id)
+        family = {info.id, *subtasks}
+        for session in family:
+            self.remaining.pop(session, None)
+        grants = self._services.approvals.grants
+        for grant in grants.stored():
+            if grant.session in family:
+                self._grants += 1
+                if not self._request.dry_run:
+                    grants.revoke(grant.id)
+
+    async def remove_older(self, than: float) -> None:
+        for info in list(self.remaining.values()):
+            if not info.parent and info.updated <= than:
+                try:
+                    await self.remove(info)
+                except Conflict as refusal:
+                    self._spared.append(Spared(session=info.id, why=refusal.cause))
+
+    async def spares_of(self, projects: Collection[Path]) -> list[str]:
+        spares, dry_run = self._services.spares, self._request.dry_run
+        found = [await spares.give_up(project, only_look=dry_run) for project in projects]
+        return [fresh.sandbox.id for fresh in found if fresh]
+
+    async def remove_containers(self, ids: Collection[str], *, and_idle: bool = False) -> None:
+        if not (ids or and_idle):
+            return
+        engine, dry_run = self._engine, self._request.dry_run
+        self._listed = await inventory.containers(engine, sizes=True, ids=None if and_idle else ids)
+        for container in self._listed:
+            if container.id in ids:
+                if not dry_run:
+                    await engine.remove(container.id)
+                self._containers.append(container)
+        if rest := [container for container in self._listed if container.id not in ids]:
+            self._containers += await release_all(
+                self._sessions, self._records, engine, rest, dry_run
+            )
+
+    async def remove_images(self) -> list[Image]:
+        """Keep the newest image of each project that has sessions, and give all that stay."""
+        used = {each.image for each in self._listed if each not in self._containers}
+        wanting = {info.project for info in self.remaining.values()}
+        kept = []
+        for image in await inventory.project_images(self._engine):
+            project = image.labels.get(PROJECT_LABEL, "")
+            wanted = project in wanting or self._in_use(project)
+            wanting.discard(project)
+            if wanted or image.id in used or not await self._remove_image(image):
+                kept.append(image)
+        for image in await inventory.outdated_images(self._engine):
+            if image.id not in used:
+                await self._remove_image(image)
+        return kept
+
+    async def _remove_image(self, image: Image) -> bool:
+        size = await inventory.own_size(self._engine, image)
+        if gone := self._request.dry_run or await inventory.remove_unless_used(self._engine, image):
+            self._image_sizes.append(size)
+        return gone
+
+    async def free_state(self, projects: Collection[str], images: Sequence[Image] | None) -> None:
+        if self._request.dry_run:
+            return
+        trees = None if images is None else {image.labels.get(TREE_LABEL, "") for image in images}
+        for root in projects:
+            with self.warning():
+                await self._free_snapshots(root, trees)
+        with self.warning():
+            await self._records.shrink()
+
+    async def _free_snapshots(self, root: str, trees: Collection[str] | None) -> None:
+        project, store = self._services.projects[Path(root)], self._services.store
+        if not project.store.folder.exists():
+            return
+        async with project.exclusively():
+            if self._in_use(root):
+                raise Conflict(
+                    f"A session is at work in {root}, so its old snapshots stay.", "Let it finish."
+                )
+            needed = {i for i, live in self._sessions.alive.items() if str(live.root) == root}
+            needed.update(i.id for i in await store.read(lambda base: base.sessions(root, -1)))
+            receipts = await anyio.to_thread.run_sync(list, read_receipts(self._services.home))
+            needed.update(name for name, receipt in receipts if receipt.start.project == root)
+            await in_thread(free_snapshots, project.store, needed, trees)
+
+    async def delete_stray_stores(self, projects: Collection[str]) -> None:
+        """Those of projects that no session, note of held work or image names."""
+        services = self._services
+        receipts = await anyio.to_thread.run_sync(list, read_receipts(services.home))
+        roots = {*projects, *(receipt.start.project for _, receipt in receipts)}
+        roots.update(info.project for info in await self._records.sessions())
+        roots.update(str(live.root) for live in self._sessions.alive.values())
+        named = {services.projects[Path(root)].store.folder.name for root in roots}
+        strays = [
+            # Moved at once, before a new session could take it up.
+            folder.rename(folder.with_suffix(".stray"))
+            for folder in list(services.home.state.glob("snapshots/*"))
+            if folder.name not in named and not (folder / JOURNAL).exists()
+        ]
+        for folder in strays:
+            await in_thread(delete_store, folder)
+
+    def _in_use(self, project: str) -> bool:
+        alive = self._sessions.alive.values()
+        return any(live.in_use and str(live.root) == project for live in alive)
+
+    async def state_size(self) -> int:
+        database = self._services.home.database
+        paths = [*self.stores, *database.parent.glob(f"{database.name}*")]
+        return await anyio.to_thread.run_sync(bytes_in, paths)
+
+    async def summary(self, size_before: int) -> Freed:
+        return Freed(
+            sessions=tuple(self._removed),
+            containers=len(self._containers),
+            images=len(self._image_sizes),
+            grants=self._grants,
+            engine_bytes=sum(each.size for each in self._containers) + sum(self._image_sizes),
+            state_bytes=max(size_before - await self.state_size(), 0),
+            spared=tuple(self._spared),
+            warnings=tuple(self._warnings),
+        )

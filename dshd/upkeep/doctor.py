@@ -1,0 +1,164 @@
+"""The checks of `dshd doctor`, as a program that prints one JSON line for each."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import anyio
+
+from dshd.agent.terms import configured_plugins, dialects_of
+from dshd.config.limits import GIB
+from dshd.config.models import resolve_model
+from dshd.config.paths import Home
+from dshd.config.project import ProjectConfig, load_project_config
+from dshd.config.settings import UserConfig, load_user_config
+from dshd.config.socket import open_state_file
+from dshd.llm import ModelClient, RequestEncoder
+from dshd.policy import DEFAULT_PRESET, load_policy
+from dshd.sandbox import Engine, Sandbox, ensure_image
+from dshd.sandbox.images import is_built
+from dshd.wire.base import to_json
+from dshd.wire.errors import DshdError, UsageError
+from dshd.wire.events.loop import RequestHeader
+from dshd.wire.messages import Prompt
+from dshd.wire.options import Options
+from dshd.wire.upkeep import Check
+from dshd.workspace import locate
+from dshd.workspace.freeing import bytes_in
+from dshd.workspace.store import check_git
+
+_SECONDS = 60
+_LOW_DISK = 2 * GIB
+_MAKE_ROOM = "Make room: `dshd gc` frees what dshd no longer needs."
+
+
+class Note(DshdError):
+    """Worth knowing, and no obstacle."""
+
+
+class Doctor:
+    """Each check gives what it found, or raises the cause and cure."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._home = Home.find()
+        self._engine = Engine(os.environ, self._home)
+        self._engine_answers = False
+        self._root: Path | None = None
+        self._config, self._project = UserConfig(), ProjectConfig()
+
+    async def git(self) -> str:
+        return f"{check_git()}."
+
+    async def config(self) -> str:
+        try:
+            self._root = (await locate(Path.cwd())).root
+        except UsageError:
+            self._root = None  # only the user's own files are checked
+        self._config = load_user_config(self._home)
+        await configured_plugins(self._home)
+        if self._root is None:
+            return "Yours is valid. This folder is no project."
+        self._project = load_project_config(self._home, self._root)
+        return f"Yours is valid, and so is that of {self._root}."
+
+    async def policy(self) -> str:
+        choice = self._options.policy or DEFAULT_PRESET
+        policy = load_policy(self._home, self._root or self._home.config, choice)
+        if policy.warnings:
+            raise Note(" ".join(policy.warnings), "`dshd policy check` has the details.")
+        return f"It loads on top of {choice}, and its tests pass."
+
+    async def engine(self) -> str:
+        info = await self._engine.call(lambda api: api.info(), abandon=True)
+        if info["OSType"] != "linux":
+            raise DshdError("It runs Windows containers.", "Switch it to Linux containers.")
+        self._engine_answers = True
+        found = f"Docker {info['ServerVersion']} on {info['OperatingSystem']}."
+        limits = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "processes"}
+        if lacking := [name for key, name in limits.items() if not info.get(key)]:
+            raise DshdError(
+                f"{found} It cannot limit {' or '.join(lacking)}.",
+                "Turn on those cgroup controllers. Rootless Docker needs them delegated.",
+            )
+        return found
+
+    async def image(self) -> str:
+        if not self._engine_answers:
+            raise Note("Not checked.", "Mend the engine first.")
+        chosen = self._options.image or os.environ.get("DSHD_IMAGE")
+        name, packages = chosen or self._project.image or self._config.image, self._project.packages
+        if not await is_built(self._engine, name, packages):
+            raise Note(
+                f"The sandbox image{f' from {name}' if name else ''} is not built yet.",
+                "The first task builds it, and so does `dshd exec -- true`.",
+            )
+        tag = await ensure_image(self._engine, name, os.environ, lambda line: None, packages)
+        free = await self._free_in_sandbox(tag)
+        found = f"A sandbox starts from {tag}, with {free / 1e9:,.1f} GB of disk free."
+        if free < _LOW_DISK:
+            raise DshdError(found, _MAKE_ROOM)
+        return found
+
+    async def model(self) -> str:
+        config = self._config
+        model = resolve_model(config.model, config.profiles, self._options.model, os.environ)
+        access, route = await model.access(), model.route
+        dialects = dialects_of(await configured_plugins(self._home))
+        encoder = RequestEncoder(RequestHeader(route=route, system="", tools=()), dialects)
+        request = encoder.encode([Prompt("Reply with OK.")])
+        async with ModelClient() as client, client.stream(request, access) as batches:
+            await anext(batches)
+        return f"{route.model} answers at {route.base_url}."
+
+    async def disk(self) -> str:
+        state = self._home.state
+        open_state_file(self._home, "daemon.log").close()
+        free = shutil.disk_usage(state).free
+        found = f"{state} holds {bytes_in([state]) / 1e6:,.0f} MB, with {free / 1e9:,.1f} GB free."
+        if free < _LOW_DISK:
+            raise DshdError(found, _MAKE_ROOM)
+        return found
+
+    async def _free_in_sandbox(self, tag: str) -> int:
+        ask = "import shutil; print(shutil.disk_usage('/workspace').free)"
+        try:
+            async with anyio.create_task_group() as tasks:
+                sandbox = await Sandbox.create(self._engine, tasks, tag, self._config.sandbox)
+                try:
+                    result = await sandbox.run(["/usr/bin/python3", "-I", "-c", ask])
+                finally:
+                    await sandbox.remove()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        if not result.output.strip().isdecimal():
+            raise DshdError(f"Commands fail in {tag}: {result.output}", "Try another --image.")
+        return int(result.output)
+
+
+async def _outcome(check: Callable[[], Awaitable[str]]) -> Check:
+    name = check.__name__
+    try:
+        with anyio.fail_after(_SECONDS):
+            return Check(name=name, status="ok", found=await check())
+    except Note as note:
+        return Check(name=name, status="note", found=note.cause, cure=note.cure)
+    except DshdError as error:
+        return Check(name=name, status="failed", found=error.cause, cure=error.cure)
+    except TimeoutError:
+        found, cure = f"No answer came in {_SECONDS} s.", "Check that it runs, and can be reached."
+        return Check(name=name, status="failed", found=found, cure=cure)
+
+
+async def main(options: Options) -> None:
+    the = Doctor(options)
+    for check in (the.git, the.config, the.policy, the.engine, the.image, the.model, the.disk):
+        print(to_json(await _outcome(check)), flush=True)
+    os._exit(0)  # a thread may still be waiting for an engine that hangs
+
+
+if __name__ == "__main__":
+    anyio.run(main, Options.model_validate(json.loads(sys.argv[1])))

@@ -1,0 +1,80 @@
+"""What the log says of sessions, read without opening them."""
+
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+
+import anyio
+
+from dshd.agent.sessions import Sessions
+from dshd.log.database import LogFailure
+from dshd.log.eraser import Eraser
+from dshd.wire.events import parse_event
+from dshd.wire.sessions import SessionInfo
+from dshd.workspace.state import State
+
+
+class Records:
+    def __init__(self, sessions: Sessions, eraser: Eraser) -> None:
+        self._sessions = sessions
+        self._store = sessions.services.store
+        self._eraser = eraser
+
+    async def sessions(self) -> list[SessionInfo]:
+        """Subtasks too, newest first."""
+        await self._settle()
+        return await anyio.to_thread.run_sync(self._eraser.everything)
+
+    async def state(self, session: str) -> State | None:
+        """None if its events cannot be read."""
+
+        def replay() -> State | None:
+            state = State()
+            try:
+                for line in self._eraser.workspace_events(session):
+                    state.apply(parse_event(line))
+            except (ValueError, LookupError):
+                return None
+            return state
+
+        if live := self._sessions.alive.get(session):
+            return live.log.view(State)
+        return await anyio.to_thread.run_sync(replay)
+
+    async def owners(self, containers: Collection[str]) -> dict[str, str]:
+        """The session that each container belongs to, if any does."""
+        await self._settle()
+        owners = {}
+        for session in await anyio.to_thread.run_sync(self._eraser.users_of, containers):
+            if (state := await self.state(session)) is None:
+                raise LogFailure(
+                    f"The log of session {session} cannot be read.",
+                    f"Remove it with `dshd rm --force {session}`.",
+                )
+            if state.container:
+                owners[state.container.container] = session
+        return owners
+
+    async def delete(self, sessions: Collection[str]) -> None:
+        await self._write(partial(self._eraser.delete, sessions))
+
+    async def shrink(self) -> None:
+        while await self._write(self._eraser.shrink):
+            pass
+
+    async def _settle(self) -> None:
+        with suppress(LogFailure):  # a full disk is when housekeeping is needed most
+            await self._store.sync()
+
+    async def _write(self, work: Callable[[], bool | None]) -> bool | None:
+        async with self._store.pausing():
+            return await anyio.to_thread.run_sync(work)
+
+
+@asynccontextmanager
+async def open_records(sessions: Sessions) -> AsyncIterator[Records]:
+    """One housekeeping job runs at a time."""
+    async with sessions.services.tidying:
+        eraser = await anyio.to_thread.run_sync(Eraser, sessions.services.home.database)
+        with closing(eraser):
+            yield Records(sessions, eraser)
