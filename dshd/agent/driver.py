@@ -71,6 +71,10 @@ async def run_turn(session: "Session", job: Job) -> None:
 
 async def _run(session: "Session", job: Job) -> EndReason:
     terms = await Terms.read(session.services.home, session.root, job.options, job.env)
+    with job.cancellation.interruptible():
+        await session.services.room.enter(session, terms.config.max_sandboxes)
+    if job.cancellation.requested:
+        return ABORTED
     turn = job.turn = Turn(
         session.services, session.log, session.feed, session.workspace, terms, job.cancellation
     )

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import anyio
 from anyio.abc import TaskGroup
 
+from dshd.agent.room import Room
 from dshd.approvals.asks import Approvals
 from dshd.config.paths import Home
 from dshd.environment.spares import Spares
@@ -23,7 +25,14 @@ class Services:
     models: ModelClient
     tasks: TaskGroup  # lives as long as the daemon
     spares: Spares = field(default_factory=Spares)
+    room: Room = field(default_factory=Room)
+    tidying: anyio.Lock = field(default_factory=anyio.Lock)
     _engines: dict[frozenset[tuple[str, str]], Engine] = field(default_factory=dict)
+
+    @property
+    def engines(self) -> list[Engine]:
+        """Those that clients have named so far."""
+        return list(self._engines.values())
 
     def engine(self, env: Mapping[str, str]) -> Engine:
         """The engine that a client's environment names."""

@@ -63,7 +63,7 @@ class Session:
 
     async def submit(self, item: InboxQueued, settings: Settings | None) -> int:
         """Queue input, and give its seq once it is on disk."""
-        self._refuse_if_subtask()
+        self._refuse_if_closed()
         seq = self.log.append(item).seq
         try:
             await self.log.sync()
@@ -79,13 +79,13 @@ class Session:
 
     def wake(self, settings: Settings | None) -> None:
         """Have the next turn take up what is in the inbox."""
-        self._refuse_if_subtask()
+        self._refuse_if_closed()
         self._woken = self._job(settings)
         self._drive()
 
     def run_directly(self, loop: Loop, settings: Settings) -> Job:
         """Queue a turn that does a client's bidding, and leaves the inbox alone."""
-        self._refuse_if_subtask()
+        self._refuse_if_closed()
         job = self._job(settings)
         job.direct = loop
         self._direct.append(job)
@@ -127,14 +127,22 @@ class Session:
     @asynccontextmanager
     async def at_rest(self) -> AsyncIterator[None]:
         """No turn runs, or starts, while this is held."""
-        self._refuse_if_subtask()
+        self.refuse_if_busy()
+        async with self._turn_lock:
+            yield
+        await self.log.sync()
+
+    def refuse_if_busy(self) -> None:
+        self._refuse_if_closed()
         if self.busy:
             raise Conflict(
                 f"Session {self.log.id} is running.", "Wait for its turn to end, or `dshd cancel`."
             )
-        async with self._turn_lock:
-            yield
-        await self.log.sync()
+
+    @property
+    def in_use(self) -> bool:
+        """By a turn, or by something between turns, such as a landing."""
+        return self.busy or self._turn_lock.locked()
 
     async def rescue(self) -> None:
         """Snapshot what a crash left in the container, so that it can be seen and applied."""
@@ -156,6 +164,7 @@ class Session:
             await self.mcp.close()
             with suppress(DshdError):  # with no engine, there is nothing to stop
                 await self.workspace.stop()
+            self.services.room.leave(self)
 
     def observe_with(self, seams: Seams) -> None:
         """Let plugins see this turn's events, at their own pace."""
@@ -204,6 +213,7 @@ class Session:
                 self.feed.hurry()
             self.busy = False
         self.last_used = anyio.current_time()
+        self.services.room.wake()
         self.feed.wake()
 
     def _next_job(self) -> Job | None:
@@ -217,7 +227,8 @@ class Session:
         if now.turn_open:
             self.log.append(TurnCancel(turn=now.turn, call_id=call_id))
 
-    def _refuse_if_subtask(self) -> None:
+    def _refuse_if_closed(self) -> None:
+        self.services.store.refuse_if_removed(self.log.id)
         if self.start.parent:
             raise Conflict(
                 f"Session {self.log.id} is a subtask.", f"Use its parent, {self.start.parent}."

@@ -1,6 +1,8 @@
 """All of a daemon's sessions: finding, opening, making and forking them, and letting them go."""
 
 import secrets
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -28,13 +30,13 @@ class Sessions:
         self.services = services
         self.stopping = False
         # A session stays the only one with its id for as long as anybody holds it.
-        self._alive: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self.alive: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._recent: dict[str, Session] = {}
         services.store.on_commit = self._committed
 
     @property
     def busy(self) -> list[Session]:
-        return [session for session in self._alive.values() if session.busy]
+        return [session for session in self.alive.values() if session.busy]
 
     async def find(self, name: str, cwd: Path) -> SessionInfo:
         """By id or unique prefix; or "latest", the newest in the project that `cwd` is in."""
@@ -54,9 +56,10 @@ class Sessions:
 
     async def open(self, session_id: str) -> Session:
         self._refuse_if_stopping()
-        if not (session := self._alive.get(session_id)):
+        if not (session := self.alive.get(session_id)):
             log = await SessionLog.open(self.services.store, session_id)
-            session = self._alive.get(session_id) or self._adopt(log)
+            self.services.store.refuse_if_removed(session_id)
+            session = self.alive.get(session_id) or self._adopt(log)
         session.last_used = anyio.current_time()
         self._recent[session_id] = session
         return session
@@ -88,6 +91,20 @@ class Sessions:
         await log.sync()
         return session
 
+    @contextmanager
+    def withdrawing(self, ids: Collection[str]) -> Iterator[None]:
+        """These take no more work. They are forgotten at the end, unless the block fails."""
+        self.services.store.removed.update(ids)
+        try:
+            yield
+        except BaseException:
+            self.services.store.removed.difference_update(ids)
+            raise
+        for session_id in ids:
+            self._recent.pop(session_id, None)
+            if session := self.alive.pop(session_id, None):
+                session.feed.wake()
+
     async def recover(self) -> None:
         """At start: close what the last daemon left open."""
 
@@ -110,7 +127,7 @@ class Sessions:
             await anyio.sleep(_IDLE_SECONDS / 10)
             for session in list(self._recent.values()):
                 if not session.busy and anyio.current_time() - session.last_used > _IDLE_SECONDS:
-                    del self._recent[session.log.id]
+                    self._recent.pop(session.log.id, None)
                     await session.rest()
 
     async def drain(self) -> None:
@@ -121,7 +138,7 @@ class Sessions:
                 session.cancel()
             await anyio.sleep(0.02)
         async with anyio.create_task_group() as tasks:
-            for session in list(self._alive.values()):
+            for session in list(self.alive.values()):
                 session.feed.wake()
                 tasks.start_soon(session.rest)
 
@@ -131,11 +148,11 @@ class Sessions:
 
     def _adopt(self, log: SessionLog) -> Session:
         session = Session(self.services, log, self.create)
-        self._alive[log.id] = self._recent[log.id] = session
+        self.alive[log.id] = self._recent[log.id] = session
         return session
 
     def _committed(self, session_id: str) -> None:
-        if session := self._alive.get(session_id):
+        if session := self.alive.get(session_id):
             session.feed.fault = None
             session.feed.wake()
             session.receipt.update()

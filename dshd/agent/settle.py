@@ -27,8 +27,10 @@ async def settle(turn: Turn, reason: EndReason, tests: Tests) -> EndReason | Non
     workspace = turn.workspace
     await workspace.snapshot()
     pending = await workspace.pending()
-    if reason.kind != "completed":
-        if pending.changes:
+    if turn.holds_all or reason.kind != "completed":
+        if pending.changes and turn.holds_all:
+            workspace.hold(pending.paths, "choice", turn.holds_all)
+        elif pending.changes:
             workspace.hold(pending.paths, "unfinished", "The turn did not complete.")
         return reason
     passage = Passage(list(pending.paths), {})

@@ -73,6 +73,7 @@ class Turn:
         if parent:  # any other turn gets its own from `prepare`
             self.environment: Environment = parent.environment
 
+        self.holds_all: str | None = None  # why none of its work is tested or lands
         self.system = ""
         self.tools: list[Tool[Any]] = []
         self.route: Route | None = None  # of the latest step

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dshd.cli.calls import Line
 from dshd.cli.text import count, one_line
 from dshd.cli.verdicts import of_tests
-from dshd.wire.events import Payload, loop, mcp, net, policy, workspace
+from dshd.wire.events import Payload, loop, mcp, net, policy, room, workspace
 
 _LISTED = 20
 _NAMED = 4
@@ -55,6 +55,9 @@ def _of_the_loop(data: Payload) -> Iterator[Line]:
         case loop.ContextCompacted(summary=summary):
             done = "Dropped old tool output" if summary is None else "Summarised the conversation"
             yield f"{done} to make room.", "dim"
+        case room.Queued(most=most, ahead=ahead):
+            limit = f"`max_sandboxes` is {most}, and all are at work"
+            yield f"Waiting for a sandbox, as number {ahead + 1} in line: {limit}.", "yellow"
         case loop.TaskStarted(child=child):
             yield f"  subtask: `dshd attach {child}` shows it", "dim"
         case mcp.McpUnavailable(server=server, message=message):

@@ -19,10 +19,12 @@ _SECTIONS = {
     "See and settle its work": {
         **dict.fromkeys(("ls", "log", "audit"), "history"),
         "forward": "forward",
+        "shell": "shell",
         **dict.fromkeys(("diff", "apply", "undo"), "changes"),
     },
     "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
     "Other ways in": {"chat": "chat", "ui": "ui", "mcp": "bridges", "acp": "bridges"},
+    "Housekeeping": dict.fromkeys(("rm", "gc", "doctor"), "upkeep"),
     "Set-up": {
         "init": "init",
         "policy": "policy",

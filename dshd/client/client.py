@@ -8,6 +8,7 @@ from dshd.client.forward import Forwarding
 from dshd.client.tail import TailClient
 from dshd.client.tools import Tools
 from dshd.client.typed import Item, TypedConnection
+from dshd.client.upkeep import Upkeep
 from dshd.client.verify import Testing
 from dshd.wire import api
 from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
@@ -21,7 +22,7 @@ from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
 
 
-class Client(Tools, Forwarding, TailClient, Testing, TypedConnection):
+class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
     """Acts from the folder `cwd`, with the model and keys that `env` names.
 
     A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.

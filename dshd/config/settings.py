@@ -29,6 +29,7 @@ class UserConfig(Table):
     plugins: tuple[str, ...] = ()
     notify: str | None = None
     setup_env: tuple[Variable, ...] = ()
+    max_sandboxes: PositiveInt = 64
     spare_sandboxes: NonNegativeInt = 4
     approval_timeout: PositiveFloat = 24 * 3600
     profiles: dict[str, Profile] = {}

@@ -17,8 +17,10 @@ from dshd.daemon.routes import (
     openapi,
     policy,
     tools,
+    upkeep,
     verify,
 )
+from dshd.daemon.succession import Succession
 from dshd.wire.errors import DshdError, NotFound, UsageError
 
 
@@ -26,8 +28,20 @@ def create_app(sessions: Sessions, stop: anyio.Event) -> FastAPI:
     app = FastAPI(title="dshd", version=__version__, openapi_url=None)
     app.state.sessions = sessions
     app.state.stop = stop
-    for routes in (drive, verify, tools, history, forward, openapi, changes, policy, daemon):
+    for routes in (
+        drive,
+        verify,
+        tools,
+        history,
+        forward,
+        openapi,
+        changes,
+        policy,
+        upkeep,
+        daemon,
+    ):
         app.include_router(routes.router)
+    app.add_middleware(Succession, sessions, stop)
     for kind in (DshdError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
     return app

@@ -26,6 +26,7 @@ from dshd.daemon.background import Background
 from dshd.llm import ModelClient
 from dshd.log.database import LogFailure
 from dshd.log.store import Store
+from dshd.upkeep.containers import keep_swept
 from dshd.workspace import Projects
 
 _THREADS = 200  # most only wait, for the engine or for git
@@ -61,6 +62,7 @@ async def open_sessions(home: Home) -> AsyncIterator[Sessions]:
             tasks.start_soon(models.warm_up)
             tasks.start_soon(store.keep_flushed)
             tasks.start_soon(sessions.retire_idle)
+            tasks.start_soon(keep_swept, sessions)
             with suppress(LogFailure):  # a full disk must not keep people from reading the log
                 await sessions.recover()
             yield sessions

@@ -64,6 +64,16 @@ class Spares:
         finally:
             spare.released.set()
 
+    @property
+    def projects(self) -> list[Path]:
+        return list(self._spares)
+
+    async def give_up(self, project: Path, *, only_look: bool) -> Fresh | None:
+        """The project's spare, for its caller to remove."""
+        if (spare := self._spares.get(project)) is None:
+            return None
+        return spare.fresh if only_look else await self.take(project, spare.kind)
+
     async def _hold(
         self, project: Path, spare: _Spare, make: Callable[[], Awaitable[Fresh]]
     ) -> None:

@@ -1,7 +1,7 @@
 """The log's one writer. It groups whatever is pending, from any session, into one commit."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +9,7 @@ import anyio
 
 from dshd.log.database import Database, LogDamaged, LogFailure, Row
 from dshd.log.repair import repair, seal
+from dshd.wire.errors import NotFound
 from dshd.wire.events import Event, Payload, parse_event
 from dshd.wire.sessions import SessionInfo
 
@@ -25,6 +26,7 @@ class Store:
         self.on_commit: Callable[[str], None] = lambda session: None
         self.set_aside = repair(path)  # where a damaged database was just moved to
         self.damaged = anyio.Event()  # found so while in use: only a restart repairs it
+        self.removed: set[str] = set()  # sessions, which a request in flight may still hold
         self._path = path
         self._writer = Database(path)
         self._reader = Database(path)
@@ -72,6 +74,16 @@ class Store:
             raise
         for session in {row[0] for row in rows}:
             self.on_commit(session)
+
+    @asynccontextmanager
+    async def pausing(self) -> AsyncIterator[None]:
+        """Commit nothing meanwhile, so that an `Eraser` may write."""
+        async with self._writing:
+            yield
+
+    def refuse_if_removed(self, session: str) -> None:
+        if session in self.removed:
+            raise NotFound(f"Session {session} has been removed.", "`dshd ls` lists the others.")
 
     async def keep_flushed(self) -> None:
         """Commit events that nothing waits for, such as chunks, soon after they arrive."""

@@ -1,8 +1,11 @@
 """A session in one line."""
 
+from typing import Literal
+
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import EndKind, ToolCall, TurnEnd, TurnStart
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
+from dshd.wire.events.room import Admitted, Queued
 from dshd.wire.events.session import InboxQueued, SessionStart
 from dshd.wire.sessions import SessionInfo
 
@@ -10,14 +13,17 @@ _TITLE_LENGTH = 200
 
 
 class Summary:
-    CHANGED_BY = (SessionStart, InboxQueued, TurnStart, TurnEnd, ApprovalAsked, ApprovalDecided)
+    CHANGED_BY = (
+        *(SessionStart, InboxQueued, TurnStart, TurnEnd),
+        *(Queued, Admitted, ApprovalAsked, ApprovalDecided),
+    )
 
     def __init__(self) -> None:
         self.start = SessionStart(project="")
         self.title = ""
         self.created = self.updated = 0
         self.turns = self.turn_seq = 0
-        self.running = False
+        self.activity: Literal["idle", "queued", "running"] = "idle"
         self.open_asks = 0
         self.reason: EndKind | None = None
 
@@ -31,9 +37,13 @@ class Summary:
             case ToolCall(name=name, arguments=arguments) if not self.title:
                 self.title = f"{name} {arguments}"[:_TITLE_LENGTH]
             case TurnStart(turn=turn):
-                self.turns, self.turn_seq, self.running = turn, event.seq, True
+                self.turns, self.turn_seq, self.activity = turn, event.seq, "running"
             case TurnEnd(reason=reason):
-                self.running, self.reason = False, reason.kind
+                self.activity, self.reason = "idle", reason.kind
+            case Queued():
+                self.activity = "queued"
+            case Admitted():
+                self.activity = "running"
             case ApprovalAsked():
                 self.open_asks += 1
             case ApprovalDecided():
@@ -51,6 +61,6 @@ class Summary:
             updated=self.updated,
             turns=self.turns,
             turn_seq=self.turn_seq,
-            status="waiting" if self.open_asks else "running" if self.running else "idle",
+            status="waiting" if self.open_asks else self.activity,
             reason=self.reason,
         )

@@ -17,5 +17,5 @@ class SessionInfo(Wire):
     updated: int
     turns: int
     turn_seq: int  # where the last turn starts in the log
-    status: Literal["idle", "running", "waiting"]  # `waiting` for an approval
+    status: Literal["idle", "queued", "running", "waiting"]  # for a sandbox; for an approval
     reason: EndKind | None = None  # how the last turn ended

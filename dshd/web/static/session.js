@@ -16,6 +16,7 @@ const NEAR_THE_END = 40; // pixels
 
 export function statusBadge({ status, reason }) {
   if (status === "waiting") return badge("waiting for you", "warn");
+  if (status === "queued") return badge("waiting for a sandbox", "warn");
   if (status === "running") return badge("running", "live");
   return reason ? reasonBadge(reason) : badge("idle");
 }

@@ -1,7 +1,7 @@
 """Every fact that the log can hold, one module a subject."""
 
 # Importing a module registers its event types for `parse_event`.
-from dshd.wire.events import environment, loop, mcp, net, policy, session, verify, workspace
+from dshd.wire.events import environment, loop, mcp, net, policy, room, session, verify, workspace
 from dshd.wire.events.base import PAYLOADS, Event, Payload, parse_event
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "net",
     "parse_event",
     "policy",
+    "room",
     "session",
     "verify",
     "workspace",
