@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from docker import APIClient
 
 PROJECT_LABEL = "dshd.project"
+TREE_LABEL = "dshd.tree"
 REPOSITORY = "dshd-project"
 
-_TREE, _HEAD, _BUILT_CODE = "dshd.tree", "dshd.head", "dshd.built-code"
+_HEAD, _BUILT_CODE = "dshd.head", "dshd.built-code"
 _KEPT = 3  # for each project, so that switching between branches need not build again
 
 
@@ -33,7 +34,7 @@ async def find(engine: Engine, tag: str) -> ProjectImage | None:
     if not (details := await inspect(engine, tag)):
         return None
     labels = details["Config"]["Labels"]
-    stock = Stock(labels[_TREE], labels[_HEAD], indexed=False)
+    stock = Stock(labels[TREE_LABEL], labels[_HEAD], indexed=False)
     return ProjectImage(details["Id"], stock, labels[_BUILT_CODE])
 
 
@@ -52,7 +53,7 @@ async def commit(
     """Save a stopped container. The image takes over its labels."""
     config: dict[str, Any] = {
         "Env": [f"{name}={value}" for name, value in env.items()],
-        "Labels": {_TREE: stock.tree, _HEAD: stock.head, _BUILT_CODE: built_code},
+        "Labels": {TREE_LABEL: stock.tree, _HEAD: stock.head, _BUILT_CODE: built_code},
     }
 
     def request(api: "APIClient") -> str:
@@ -81,7 +82,7 @@ async def prune(engine: Engine, root: Path) -> set[str]:
     for image in found:
         if image not in kept:
             await remove_image(engine, image["Id"])
-    return {image["Labels"][_TREE] for image in kept}
+    return {image["Labels"][TREE_LABEL] for image in kept}
 
 
 async def remove_image(engine: Engine, image: str) -> None:
