@@ -68,9 +68,10 @@ def redecide(
         if call := calls.pop(event.sources[0], None):
             try:
                 tool, arguments = toolbox.parse(call.name, call.arguments)
-                decision = policy.decide(tool.actions(arguments, cwd))
+                decision = policy.decide(tool.judged(arguments, cwd))
             except BadCall:  # a tool that only a running turn has
-                decision = policy.decide([UseTool(call.name)])
+                by_name = any(ruling.kind == "tool" for ruling in event.data.rulings)
+                decision = policy.decide([UseTool(call.name, needs_allow=by_name)])
             if decision.verdict != event.data.verdict:
                 yield Redecided(
                     session=info.id,

@@ -49,6 +49,13 @@ class Tool(ABC, Generic[A]):
         """What the call would do, for policy to judge."""
         return [UseTool(self.name)]
 
+    def judged(self, arguments: A, cwd: str) -> Sequence[Action]:
+        """The actions, and always the tool's name, so that a `tool` rule can stop any tool."""
+        actions = self.actions(arguments, cwd)
+        if UseTool(self.name) in actions:
+            return actions
+        return [UseTool(self.name, needs_allow=False), *actions]
+
     def subject(self, arguments: A) -> str:
         """Exactly what a person is asked to approve."""
         return arguments.model_dump_json(indent=2, exclude_defaults=True, by_alias=True)
