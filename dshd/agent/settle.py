@@ -23,7 +23,6 @@ async def settle(turn: Turn, reason: EndReason, tests: Tests) -> EndReason | Non
 
     None means that it goes on: the tests failed, and the loop has a note that says how.
     """
-    tests = tests or Tests(turn)
     workspace = turn.workspace
     await workspace.snapshot()
     pending = await workspace.pending()
@@ -65,10 +64,8 @@ async def _judge(turn: Turn, tests: Tests, candidate: Candidate, *, changed: boo
     options, direct = turn.terms.options, turn.log.view(Standing).direct
     if candidate.conflicts or (direct and not changed):
         return False
-    # With nothing changed, as after a question, tests run only if a flag asks for a verdict.
-    must_run = changed or options.test or options.apply == "verified"
-    judgement = await tests.judge(candidate, only_if_known=not must_run)
-    if not (judgement and changed and not direct and _may_repair(turn, judgement)):
+    judgement = await tests.judge(candidate)  # changed or not: "done" may be a mere claim
+    if direct or not changed or not _may_repair(turn, judgement):
         return False
     from dshd.verify.brief import ask_for_repair
 

@@ -60,14 +60,11 @@ class Tests:
         candidate = await workspace.merge((await workspace.pending()).paths)
         return await tester.run(candidate.chosen, preview)
 
-    async def judge(self, candidate: Candidate, *, only_if_known: bool) -> "Judgement | None":
+    async def judge(self, candidate: Candidate) -> "Judgement":
         from dshd.verify.judge import judge
 
         turn = self._turn
         baseline = await turn.workspace.baseline(candidate)
-        for tree in {baseline, candidate.merged} if only_if_known else ():
-            if not await self._tester.cached(tree):
-                return None
         judgement = await judge(self._tester, baseline, candidate.merged, turn.terms.project)
         turn.log.append(judgement.event)
         return judgement

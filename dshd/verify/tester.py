@@ -40,7 +40,7 @@ class Tester:
         self._unsettled: dict[str, Result] = {}  # not fit to cache, but too costly to make again
         self._lock = anyio.Lock()
 
-    async def cached(self, tree: str) -> Result | None:
+    async def _cached(self, tree: str) -> Result | None:
         return await anyio.to_thread.run_sync(self._cache.get, self._key(tree))
 
     async def run(
@@ -48,7 +48,7 @@ class Tester:
     ) -> SuiteRun:
         """The tests of a working tree. `in_full` logs every test's result."""
         async with self._lock:
-            known = None if fresh else await self.cached(tree)
+            known = None if fresh else await self._cached(tree)
             result = known or await self._run(tree, "working", preview)
             self._log_result(tree, "working", result, cached=bool(known), in_full=in_full)
             return result.run
@@ -56,7 +56,7 @@ class Tester:
     async def evidence(self, tree: str, role: Role, *, rerun: bool) -> Result:
         """A result for the verdict. With `rerun`, a failure has had a second chance."""
         key = self._key(tree)
-        known = await self.cached(tree) or self._unsettled.get(key)
+        known = await self._cached(tree) or self._unsettled.get(key)
         result = known or await self._run(tree, role)
         self._log_result(tree, role, result, cached=bool(known))
         if rerun and result.flaky is None and _has_failed(result.run):

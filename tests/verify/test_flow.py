@@ -91,13 +91,13 @@ async def test_a_repair_does_not_ask_for_the_plan_again(harness):
     assert (await harness.idle()).landed == ("state",)
 
 
-async def test_a_turn_that_changes_nothing_runs_no_tests(harness):
-    configure(harness, f"test = '{CHECK}'")
-    harness.model.script = [Reply("It is a shop.")]
+async def test_a_claim_of_success_with_no_change_is_tested_too(harness):
+    write(harness.project, FILES | {".dshd/config.toml": "test = 'pytest'"})
+    harness.model.script = [Reply("All fixed.")]
 
     report = await harness.run(trust=True)
 
-    assert (report.verdict, report.exit_code, roles(harness)) == ("untested", 0, [])
+    assert (report.verdict, report.exit_code, roles(harness)) == ("no-regressions", 3, ["final"])
 
 
 async def test_a_timeout_is_inconclusive_and_is_not_remembered(harness):
