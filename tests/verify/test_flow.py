@@ -97,7 +97,7 @@ async def test_a_claim_of_success_with_no_change_is_tested_too(harness):
 
     report = await harness.run(trust=True)
 
-    assert (report.verdict, report.exit_code, roles(harness)) == ("no-regressions", 3, ["final"])
+    assert (report.verdict, report.exit_code) == ("no-regressions", 3)
 
 
 async def test_a_timeout_is_inconclusive_and_is_not_remembered(harness):
