@@ -1,6 +1,7 @@
 """JSON at orjson's speed, for text that orjson alone would refuse."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -17,9 +18,16 @@ def loads(data: bytes) -> Any:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
         try:
-            return json.loads(data.decode(errors="replace"), strict=False, parse_constant=str)
+            return json.loads(
+                data.decode(errors="replace"), strict=False, parse_constant=str, parse_float=_finite
+            )
         except RecursionError:
             raise ValueError("The JSON is nested too deeply.") from None
+
+
+def _finite(text: str) -> float | str:
+    """1e999 stays text: as infinity, it would be written back as something that is not JSON."""
+    return number if math.isfinite(number := float(text)) else text
 
 
 def dumps(value: object) -> bytes:
