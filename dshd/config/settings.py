@@ -4,8 +4,8 @@ from pydantic import ByteSize, NonNegativeInt, PositiveFloat, PositiveInt
 
 from dshd.config.limits import Limits
 from dshd.config.mcp import McpServer, ServerName
-from dshd.config.models import Profile
 from dshd.config.paths import Home
+from dshd.config.profiles import Profile
 from dshd.config.project import Variable
 from dshd.config.toml import Table, read_toml
 
