@@ -45,29 +45,34 @@ class Call:
             with anyio.CancelScope(shield=True):  # or it could reach the next call
                 await wait_for(client.cancel, session)
 
+        def urgent() -> Iterator[News | TurnStart | TurnReport]:
+            """The rest is kept for the result, with no trip from the reading thread."""
+            for item in items:
+                data = item.data if isinstance(item, Event) else item
+                if isinstance(data, Payload):
+                    events.append(data)
+                if isinstance(data, News | TurnStart | TurnReport):
+                    yield data
+
         events: list[Payload] = []
         async with anyio.create_task_group() as tasks:
-            async for item in each(items):
+            async for item in each(urgent()):
                 match item:
-                    case Event(data=TurnStart()):
+                    case TurnStart():
                         tasks.start_soon(pass_on_cancel)
-                    case Event(data=data):
-                        events.append(data)
-                        self._see(data)
-                    case Notice():
-                        self.tell.send_nowait(item)
                     case TurnReport():
                         report = item
+                    case _:
+                        self._pass_on(item)
             tasks.cancel_scope.cancel()
         return _result(events, report, wording)
 
-    def _see(self, data: Payload) -> None:
-        if isinstance(data, ApprovalAsked):
-            self.asks[data.id] = data
-            self.tell.send_nowait(data)
-        elif isinstance(data, ApprovalDecided):
-            del self.asks[data.id]
-            self.tell.send_nowait(data)
+    def _pass_on(self, news: News) -> None:
+        if isinstance(news, ApprovalAsked):
+            self.asks[news.id] = news
+        elif isinstance(news, ApprovalDecided):
+            del self.asks[news.id]
+        self.tell.send_nowait(news)
 
 
 def _result(events: list[Payload], report: TurnReport, wording: Wording) -> types.CallToolResult:
