@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -14,6 +15,9 @@ from dshd.sandbox.egress.environment import PROXY_PORT, PROXY_VARIABLES, borrow
 
 if TYPE_CHECKING:
     from dshd.sandbox.egress.traffic import Traffic
+
+
+_lent_files: WeakKeyDictionary[Sandbox, dict[str, bytes]] = WeakKeyDictionary()
 
 
 class Door:
@@ -64,11 +68,14 @@ class Door:
     async def _lend_settings(self, sandbox: Sandbox) -> dict[str, str]:
         allows = self._gate.rules.policy.names_host
         variables, files = await anyio.to_thread.run_sync(borrow, self._env, allows)
+        if _lent_files.get(sandbox) == files:
+            return variables
         try:
             for path, content in files.items():
                 await sandbox.write_file(path, content)
         except Refused:  # commands must still run, if only to make room for these
             return {}
+        _lent_files[sandbox] = files
         return variables
 
     @property

@@ -63,13 +63,15 @@ class Host:
             raise UsageError(f"The project {self.root} is no longer there.", "Put it back.")
         with self._scanning:
             self._store.prepare()
+            index = Index(self._store.git, str(self.root), asdict(scope.limits), keep_unread=False)
+            index.look_ahead()
             listing = self.listing(scope.include)
             omitted = dict.fromkeys(filter(looks_secret, listing.untracked), "secret")
             wanted = listing.tracked | (listing.untracked - omitted.keys()) | listing.included
             omitted = {path: why for path, why in omitted.items() if path not in wanted}
             omitted |= dict.fromkeys(filter(scope.hidden, wanted), "denied")
             wanted.difference_update(omitted)
-            tree, unread = self._snapshot(wanted, listing, scope)
+            tree, unread = self._snapshot(index, wanted, listing)
         unchanged = {
             path: old
             for path, (old, new) in self._store.compare(known or tree, tree).items()
@@ -112,9 +114,8 @@ class Host:
         return repository, path
 
     def _snapshot(
-        self, wanted: set[str], listing: Listing, scope: Scope
+        self, index: Index, wanted: set[str], listing: Listing
     ) -> tuple[str, dict[str, str]]:
-        index = Index(self._store.git, str(self.root), asdict(scope.limits), keep_unread=False)
         try:
             try:
                 return index.snapshot(wanted, listing.included), index.left_out

@@ -84,6 +84,7 @@ class Guest:
             raise GitFailure("the index is missing")
         with suppress(FileNotFoundError):
             os.unlink(self._target)
+        self._index.look_ahead()
         listing = Listing(self._index.git, self._store, self._request["include"])
         wanted = listing.tracked | listing.untracked | listing.included
         try:

@@ -6,11 +6,12 @@ import json
 import os
 import re
 import stat
+import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from .git import Git, checked, joined, split, write_whole
+from .git import Git, GitFailure, checked, joined, split, write_whole
 
 # Git compares times to the second, so it would miss a second edit of a file this new.
 _RECENT_SECONDS = 2
@@ -46,10 +47,22 @@ class Index:
         self._root = root
         self._limits = limits
         self._keep_unread = keep_unread
+        self._looking: threading.Thread | None = None
+        self._seen: list[tuple[float, list[str]]] = []
         self.git = store.over(root, self._path)
         self.left_out: dict[str, str] = {}  # path: why
         with suppress(FileNotFoundError):
             os.unlink(f"{self._path}.lock")  # of a git that was killed
+
+    def look_ahead(self) -> None:
+        """Compare the files with the index while the caller lists them for `snapshot`."""
+
+        def look() -> None:
+            with suppress(GitFailure):  # `snapshot` tries again
+                self._seen.append(self._look())
+
+        self._looking = threading.Thread(target=look, daemon=True)
+        self._looking.start()
 
     def snapshot(self, wanted: set[str], any_size: Collection[str]) -> str:
         """Store those of `wanted` that are files or symlinks, and return their tree."""
@@ -57,7 +70,10 @@ class Index:
             raise TooLarge(f"more than {self._limits['files']:,} files")
         tree, recent = self._recall()
         known = self._paths()
-        stale = {*split(self.git.run("diff-files", "-z", "--name-only")), *recent}
+        if self._looking:
+            self._looking.join()
+        looked, differing = self._seen.pop() if self._seen else self._look()
+        stale = {*differing, *recent}
         unwanted, doubtful = known - wanted, (wanted - known) | (stale & wanted)
         started = time.time()
         found = self._examine(doubtful, any_size)
@@ -65,6 +81,8 @@ class Index:
             doubtful -= self.left_out.keys()
         dropped = unwanted | (doubtful & known)
         if tree and not dropped and not found:
+            if not stale:
+                self._vouch(looked)
             return tree
         recent = [path for path in found if found[path][0] >= started - _RECENT_SECONDS]
         self._note(None, [*recent, *dropped])
@@ -83,6 +101,15 @@ class Index:
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
+    def _vouch(self, looked: float) -> None:
+        """Git reads each file that is as new as the index, at every look. After that second is
+        over, one look is enough, since any later edit shows in the file's times.
+        """
+        with suppress(OSError):
+            second, fraction = divmod(os.stat(self._path).st_mtime_ns, 10**9)
+            if fraction and looked > second + _RECENT_SECONDS:  # a whole second marks it as done
+                os.utime(self._path, (second + 1, second + 1))
+
     def _paths(self) -> frozenset[str]:
         try:
             with open(self._path, "rb") as file:
@@ -96,6 +123,9 @@ class Index:
             _listed.clear()
             _listed[key] = paths
         return paths
+
+    def _look(self) -> tuple[float, list[str]]:
+        return time.time(), split(self.git.run("diff-files", "-z", "--name-only"))
 
     def _add(self, found: dict[str, tuple[float, int]], any_size: Collection[str]) -> list[str]:
         """Store files, again if they were being written. Return those that were."""
