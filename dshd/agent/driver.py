@@ -8,7 +8,7 @@ import anyio
 
 from dshd.agent.cancellation import Cancellation
 from dshd.agent.endings import ABORTED, reason_for
-from dshd.agent.loops import default_loop, find_loop
+from dshd.agent.loops import compact_all, default_loop, find_loop
 from dshd.agent.plugins import Loop
 from dshd.agent.prepare import following_policy, prepare
 from dshd.agent.questions import AskUser
@@ -78,6 +78,9 @@ async def _run(session: "Session", job: Job) -> EndReason:
     turn = job.turn = Turn(
         session.services, session.log, session.feed, session.workspace, terms, job.cancellation
     )
+    session.observe_with(turn.seams)
+    if job.direct is compact_all:  # it needs no sandbox, and held work must stay held
+        return await compact_all(turn)
     turn.tools = [
         *tools_of(terms.plugins),
         SetTodos(),
@@ -88,7 +91,6 @@ async def _run(session: "Session", job: Job) -> EndReason:
     if tests.command or job.direct:  # a client that calls it is told how to set a command
         turn.tools.append(RunTests(tests))
     loop = job.direct or find_loop(terms.options.loop, terms.plugins)
-    session.observe_with(turn.seams)
     with following_policy(turn):
         with turn.cancellation.interruptible():
             await prepare(turn, for_model=not job.direct)
@@ -96,16 +98,21 @@ async def _run(session: "Session", job: Job) -> EndReason:
                 turn.tools += await session.mcp.tools(turn)
         if turn.cancellation.requested:
             return ABORTED
-        reason = None
-        while reason is None:  # it goes round again when failing tests are handed back
-            try:
-                reason = await loop(turn)
-            except Exception as error:
-                reason = reason_for(error)
-            reason = await settle(turn, reason, tests)
+        reason = await _work_until_settled(turn, loop, tests)
         if not turn.cancellation.requested:
             turn.environment.keep_ready()
         return reason
+
+
+async def _work_until_settled(turn: Turn, loop: Loop, tests: Tests) -> EndReason:
+    """It goes round again when failing tests are handed back."""
+    while True:
+        try:
+            reason = await loop(turn)
+        except Exception as error:
+            reason = reason_for(error)
+        if settled := await settle(turn, reason, tests):
+            return settled
 
 
 async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:

@@ -6,6 +6,7 @@ from dshd.agent.endings import Halt
 from dshd.agent.plugins import Reject
 from dshd.agent.turn import Turn
 from dshd.log.inbox import Inbox
+from dshd.log.summary import Summary
 from dshd.log.transcript import Transcript
 from dshd.wire.events.loop import UserMessage
 from dshd.wire.events.session import InboxClaimed, InboxQueued
@@ -43,7 +44,8 @@ async def take_input(turn: Turn) -> Intake | None:
     """None if plugins left the model nothing to answer."""
     inbox = turn.log.view(Inbox)
     first = turn.step == 0
-    waiting = inbox.for_next_turn() if first else inbox.for_next_step()
+    began = turn.log.view(Summary).turn_seq
+    waiting = inbox.for_first_step(began) if first else inbox.for_next_step()
     sent = {seq: item for seq, item in waiting.items() if item.origin == "user"}
     texts = await turn.seams.pre_step([item.text for item in sent.values()])
     if isinstance(texts, Reject):

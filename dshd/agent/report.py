@@ -73,7 +73,7 @@ def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
         tests=judged,
         landed=tuple(change.path for landed in each(Landed, events) for change in landed.changes),
         held=tuple(path for kept in held for path in kept.paths),
-        steps=sum(1 for _ in each(loop.StepStart, events)),
+        steps=_steps(events),
         usage=usage,
         cost=cost,
         text=final_text(events),
@@ -99,17 +99,36 @@ def final_text(history: History) -> str:
 
 def session_stats(history: History) -> Stats:
     types = Counter(event.type for event in history)
+    tasks = list(each(loop.TaskEnded, history))
     usage, cost = _spent(history)
     return Stats(
         turns=types[loop.TurnStart.type],
-        steps=types[loop.StepStart.type],
-        attempts=types[loop.RequestStart.type],
-        failed_attempts=types[loop.RequestError.type],
+        steps=_steps(history),
+        attempts=types[loop.RequestStart.type] + sum(task.attempts for task in tasks),
+        failed_attempts=types[loop.RequestError.type] + sum(task.failed_attempts for task in tasks),
         usage=usage,
         cost=cost,
         reasons=Counter(end.reason.kind for end in each(loop.TurnEnd, history)),
         outcomes=Counter(result.outcome for result in each(loop.ToolResult, history)),
     )
+
+
+def task_ended(turn: int, child: str, history: History) -> loop.TaskEnded:
+    stats = session_stats(history)
+    return loop.TaskEnded(
+        turn=turn,
+        child=child,
+        steps=stats.steps,
+        attempts=stats.attempts,
+        failed_attempts=stats.failed_attempts,
+        usage=stats.usage,
+        cost=stats.cost,
+    )
+
+
+def _steps(events: History) -> int:
+    own = sum(1 for _ in each(loop.StepStart, events))
+    return own + sum(task.steps for task in each(loop.TaskEnded, events))
 
 
 def _spent(history: History, since: int = 0) -> tuple[Usage, float | None]:
@@ -123,4 +142,7 @@ def _spent(history: History, since: int = 0) -> tuple[Usage, float | None]:
             case loop.AssistantMessage(usage=Usage() as usage) if event.seq >= since:
                 total += usage
                 cost = None if cost is None or price is None else cost + usage.cost(price)
+            case loop.TaskEnded() as task if event.seq >= since and task.usage != Usage():
+                total += task.usage
+                cost = None if cost is None or task.cost is None else cost + task.cost
     return total, cost or None

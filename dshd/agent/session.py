@@ -16,7 +16,7 @@ from dshd.agent.mcp import McpServers
 from dshd.agent.plugins import Loop
 from dshd.agent.prepare import tell_model
 from dshd.agent.receipts import ReceiptKeeper
-from dshd.agent.report import turn_report
+from dshd.agent.report import task_ended, turn_report
 from dshd.agent.seams import Seams
 from dshd.agent.services import Services
 from dshd.agent.terms import Terms
@@ -100,6 +100,7 @@ class Session:
         child._drive()
         with anyio.CancelScope(shield=True):  # it drains by itself once the call is cancelled
             await job.ended.wait()
+        self.log.append(task_ended(parent.number, child.log.id, child.log.history))
         return turn_report(child.log.id, child.log.history, None)
 
     def cancel(self, *, wait: bool = False) -> Job | None:

@@ -13,6 +13,7 @@ from dshd.agent.derivation import Derivation
 from dshd.agent.feed import Feed
 from dshd.agent.instructions import Instructions
 from dshd.agent.network import Door
+from dshd.agent.notify import Notify
 from dshd.agent.repeats import Repeats
 from dshd.agent.seams import Seams
 from dshd.agent.services import Services
@@ -67,7 +68,9 @@ class Turn:
         self.access: dict[str, Access] = parent.access if parent else {}  # by provider
         self.checkpoints: Checkpoints = parent.checkpoints if parent else Checkpoints(workspace)
         self.instructions: Instructions = parent.instructions if parent else Instructions(workspace)
-        self.seams = Seams(terms.plugins, log)
+        # The user hears of a subtask through its parent, whose log has its asks too.
+        plugins = {n: p for n, p in terms.plugins.items() if not (parent and isinstance(p, Notify))}
+        self.seams = Seams(plugins, log)
         self.derivation = Derivation(dialects_of(terms.plugins))
         self.repeats = Repeats()
         if parent:  # any other turn gets its own from `prepare`

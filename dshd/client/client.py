@@ -32,7 +32,8 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
     def run(self, task: str, session: str = NEW, options: Options | None = None) -> api.TurnReport:
         """Hand over a task, and wait until its turn has ended."""
         accepted = self.send(task, session, options=options or Options())
-        return next(item for item in self.turn_events(accepted) if isinstance(item, api.TurnReport))
+        reports = [item for item in self.turn_events(accepted) if isinstance(item, api.TurnReport)]
+        return reports[-1]  # any before it are of turns that were already under way
 
     def send(
         self,

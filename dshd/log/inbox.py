@@ -21,6 +21,11 @@ class Inbox:
     def for_next_turn(self) -> dict[int, InboxQueued]:
         return dict(self._waiting)
 
+    def for_first_step(self, turn_seq: int) -> dict[int, InboxQueued]:
+        """A followup sent after the turn began waits, since it may have come with other flags."""
+        waiting = self._waiting.items()
+        return {seq: item for seq, item in waiting if seq < turn_seq or item.lane != "followup"}
+
     def for_next_step(self) -> dict[int, InboxQueued]:
         return {seq: item for seq, item in self._waiting.items() if item.lane != "followup"}
 

@@ -98,7 +98,7 @@ async def open_harness(
     home, project = Home(folder / "home", folder / "home"), folder.resolve() / "project"
     home.state.mkdir(parents=True, exist_ok=True)
     project.mkdir(exist_ok=True)
-    home.config_file.write_text(f"plugins = {json.dumps(list(plugins))}\n{config}")
+    home.config_file.write_text(f"plugins = {json.dumps(list(plugins))}\n{config}\n")
     registry.LOADED.update(plugins)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("DSHD_")}
     with ScriptedModel([]) as model:

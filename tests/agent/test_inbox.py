@@ -37,6 +37,17 @@ async def test_each_lane_has_its_moment_and_results_come_before_steering(harness
     ]
 
 
+async def test_a_followup_sent_while_a_turn_starts_runs_under_its_own_flags(harness):
+    harness.model.script = lambda _, request: Reply(
+        "Done.", [("write", {"path": "f", "content": ""})] * (texts(request)[-1][1] == "write")
+    )
+    await harness.send("look")
+    await harness.until(lambda: harness.logged(TurnStart))
+    await harness.send("write", apply="never")
+    assert (await harness.idle()).held == ("f",)
+    assert delivered(harness) == [(1, 1, "look"), (2, 1, "write")]
+
+
 async def test_inject_does_not_wake_and_steer_does(harness):
     await harness.send("quiet", "inject")
     assert not harness.session.busy

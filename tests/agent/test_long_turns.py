@@ -176,6 +176,15 @@ async def test_compacting_on_request_summarises_everything(harness):
     assert (summary[1].endswith("A summary."), task) == (True, ("user", "second"))
 
 
+async def test_compacting_lands_none_of_the_work_that_is_held(harness):
+    harness.model.script = [Reply(calls=[bash("touch half-done")])]
+    assert (await harness.run(max_steps=1)).held == ("half-done",)
+    await harness.session.run_directly(compact_all, Settings(env=harness.env)).ended.wait()
+    assert harness.logged(loop.ContextCompacted)
+    assert not (harness.project / "half-done").exists()
+    assert (await harness.run()).landed == ("half-done",)
+
+
 async def test_a_long_turn_is_snapshotted_while_the_model_answers(harness, monkeypatch):
     monkeypatch.setattr("dshd.agent.checkpoints.INTERVAL_SECONDS", 0)
     harness.model.script = [Reply(calls=[bash("touch made")]), Reply("Hm", stall=True)]

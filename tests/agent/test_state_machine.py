@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter, deque
 from contextlib import ExitStack, closing
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import anyio
 import pytest
@@ -264,13 +264,17 @@ def assert_sendable(body):
     assert not awaited
 
 
-async def no_files(turn, *arguments, **more):
-    return arguments[0] if arguments else None  # `settle` gives back its reason
+async def no_sandbox(turn, for_model):
+    turn.environment = Mock()
+
+
+async def no_files(turn, reason, tests):
+    return reason
 
 
 @pytest.fixture(autouse=True)
 def shared_parts(monkeypatch):
-    monkeypatch.setattr("dshd.agent.driver.prepare", no_files)
+    monkeypatch.setattr("dshd.agent.driver.prepare", no_sandbox)
     monkeypatch.setattr("dshd.agent.driver.settle", no_files)
     monkeypatch.setattr(
         "dshd.agent.request.retry_delay", lambda error, _: 0.0 if error.retryable else None

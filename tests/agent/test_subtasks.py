@@ -1,5 +1,9 @@
+import json
+
+from dshd.agent.report import session_stats
 from dshd.llm.scripted import Reply
 from dshd.wire.events import loop
+from dshd.wire.messages import Usage
 from tests.support.harness import alone, bash, texts
 
 DELEGATE = Reply(calls=[("task", {"prompt": "the small job"})])
@@ -24,6 +28,34 @@ async def test_it_spends_its_parents_budget(harness):
     harness.model.script = [DELEGATE, *(Reply(calls=[bash(f"echo {n}")]) for n in range(9))]
     assert (await harness.run(max_steps=3)).reason == "budget"
     assert len(harness.model.bodies) == 3
+
+
+async def test_what_it_spends_is_in_its_parents_report_and_stats(harness):
+    with harness.sessions.services.home.config_file.open("a") as config:
+        config.write("\n[profiles.lab]\nprice = { input = 1e6, output = 0 }\n")
+    usage = Usage(input_tokens=5000, output_tokens=1)
+    answer = Reply("Done.", usage=usage)
+    harness.model.script = [Reply(calls=DELEGATE.calls, usage=usage), answer, answer, answer]
+    for spent in (await harness.run(model="lab:m"), session_stats(harness.session.log.history)):
+        assert (spent.steps, spent.usage, spent.cost) == (3, usage + usage + usage, 15_000)
+    assert spent.attempts == 3
+    assert (await harness.run()).usage == usage
+
+
+async def test_notify_hears_its_ask_once_and_only_its_parents_end(harness, tmp_path):
+    heard = tmp_path / "heard"
+    with harness.sessions.services.home.config_file.open("a") as config:
+        config.write(f'\nnotify = "cat >> {heard}"\n')
+
+    def news():
+        lines = heard.read_text().split("\n")[:-1] if heard.exists() else []
+        return [(item["session"], item["type"]) for item in map(json.loads, lines)]
+
+    harness.model.script = [DELEGATE, Reply(calls=[bash("touch made")])]
+    await harness.run(policy="guarded")
+    parent = harness.session.log.id
+    await harness.until(lambda: (parent, "turn/end") in news())
+    assert news() == [(parent, "approval/asked"), (parent, "turn/end")]
 
 
 async def test_it_is_under_its_parents_policy_and_its_asks_show_in_the_parent(harness):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
 
 import anyio
@@ -14,6 +15,7 @@ from dshd.config.socket import socket_path
 from dshd.daemon.app import create_app
 from dshd.llm.scripted import Reply
 from dshd.wire.events import Event
+from tests.support.cli import wait_for
 from tests.support.harness import bash
 
 
@@ -34,6 +36,17 @@ def test_a_stream_broken_again_and_again_during_a_turn_has_no_gap_or_repeat(dshd
         seen += seqs(some)
     assert seen == seqs(client.events(session)) == list(range(len(seen)))
     assert client.report(session).steps == 21
+
+
+def test_run_on_a_busy_session_reports_on_its_own_turn(dshd, model):
+    model.script = [Reply("First.", stall=True), Reply("Second.")]
+    session = dshd.client.send("first").session
+    model.wait_for_stall()
+    with ThreadPoolExecutor() as pool:
+        second = pool.submit(dshd.client.run, "second", session)
+        wait_for(lambda: "second" in [item["text"] for item in dshd.data("inbox/queued")])
+        model.release()
+        assert (second.result().turn, second.result().text) == (2, "Second.")
 
 
 def test_last_event_id_resumes_after_that_event_whatever_start_says(dshd):

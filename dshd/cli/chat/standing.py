@@ -46,6 +46,9 @@ class Standing:
                 self.route = route
             case loop.AssistantMessage(usage=Usage() as usage):
                 self._charge(usage)
+            case loop.TaskEnded(usage=usage, cost=cost) if usage != Usage():
+                self.usage += usage
+                self.cost = None if self.cost is None or cost is None else self.cost + cost
             case loop.ContextCompacted(tokens=tokens):
                 self.context = tokens
             case loop.ToolCall() as call:

@@ -67,6 +67,7 @@ export class Timeline {
       "tool/call": (data) => this.#startCall(data),
       "tool/result": (data) => this.#endCall(data),
       "task/started": (data) => this.#putSubtask(data),
+      "task/ended": (data) => this.#countSubtask(data),
       "policy/decision": (data) => this.#putDecision(data),
       "approval/asked": (data) => this.#ask(data),
       "approval/decided": (data) => this.#closeAsk(data),
@@ -91,6 +92,12 @@ export class Timeline {
     const when = new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
     this.#turn = { time, steps: 0, tokens: 0 };
     this.element.append(h("h2.turn", `Turn ${turn}`, h("span.dim", when)));
+  }
+
+  #countSubtask({ steps, usage }) {
+    if (!this.#turn) return;
+    this.#turn.steps += steps;
+    this.#turn.tokens += usage.inputTokens + usage.outputTokens;
   }
 
   #endTurn({ turn, reason }, time) {

@@ -184,6 +184,18 @@ class TaskStarted(InTurn):
     child: str
 
 
+class TaskEnded(InTurn):
+    """What the session `child` spent, which counts as this turn's. With no price, no `cost`."""
+
+    type = "task/ended"
+    child: str
+    steps: int
+    attempts: int
+    failed_attempts: int
+    usage: Usage
+    cost: float | None = None
+
+
 class PluginError(Payload):
     """A plugin raised at a seam. What it was guarding did not go ahead."""
 
