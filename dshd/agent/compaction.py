@@ -15,6 +15,7 @@ from dshd.wire.messages import Message, Prompt, Reply, Results
 _FULL = 0.8
 _ROOMY = 0.6
 _KEPT_VERBATIM = 0.3
+_KEPT_IF_UNREAD = 0.5
 _SHOWN_TO_SUMMARISER = 0.5
 
 _SUMMARISER = (
@@ -41,6 +42,8 @@ async def recover_from_overflow(turn: Turn, header: RequestHeader, endpoint: End
 async def _compact(turn: Turn, header: RequestHeader, endpoint: Endpoint, window: int) -> bool:
     messages = turn.log.view(Transcript).messages
     count = _old_count(messages, _KEPT_VERBATIM * window)
+    if (unread := _first_unread(messages)) >= _old_count(messages, _KEPT_IF_UNREAD * window):
+        count = min(count, unread)
     old, recent = messages[:count], messages[count:]
     pruned = [without_output(message) for message in old]
     if pruned != old:
@@ -66,24 +69,31 @@ def _old_count(messages: Sequence[Message], room: float) -> int:
     return count
 
 
+def _first_unread(messages: Sequence[Message]) -> int:
+    """Where the latest reply is, if the model has yet to see its results."""
+    for index in reversed(range(len(messages))):
+        if isinstance(reply := messages[index], Reply):
+            return index if reply.calls else len(messages)
+    return len(messages)
+
+
 async def summarise(turn: Turn, endpoint: Endpoint, count: int, window: int) -> None:
     """Replace the first `count` messages with a summary, which is asked for in a step aside."""
     messages = turn.log.view(Transcript).messages
-    story = "\n\n".join(map(_as_text, messages[:count]))
     room = int(_SHOWN_TO_SUMMARISER * window * CHARACTERS_PER_TOKEN)
     header = RequestHeader(route=endpoint.route, system=_SUMMARISER, tools=())
     for attempts_left in reversed(range(4)):
         turn.budget.check(endpoint.route)
         try:
             with turn.open_step(aside=True) as step:
-                text = _clipped(story, room)
+                text = _story(messages[:count], room)
                 turn.log.append(UserMessage(turn=turn.number, step=step, text=text, origin="dshd"))
                 reply = await request_reply(turn, header, endpoint.access)
             break
         except ModelError as error:
             if error.kind != "overflow" or not attempts_left:
                 raise
-            room = min(room, len(story)) // 2
+            room = min(room, len(text)) // 2
     if reply is None:
         return
     if not reply.text.strip():
@@ -98,6 +108,17 @@ def _log_compaction(turn: Turn, count: int, summary: str | None, tokens: int) ->
     turn.log.append(
         ContextCompacted(turn=turn.number, before=before, summary=summary, tokens=tokens)
     )
+
+
+def _story(messages: Sequence[Message], room: int) -> str:
+    """What does not fit is taken from the oldest work, and only then from the user's words."""
+    parts = [f"{_as_text(message)}\n\n" for message in messages]
+    excess = sum(map(len, parts)) - room
+    for index, message in enumerate(messages[:-2]):  # the latest work says where things stand
+        if excess > 0 and not isinstance(message, Prompt):
+            excess -= len(parts[index])
+            parts[index] = ""
+    return _clipped("".join(parts).rstrip(), room)
 
 
 def _as_text(message: Message) -> str:

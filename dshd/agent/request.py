@@ -9,6 +9,7 @@ from dshd.agent.endings import Halt
 from dshd.agent.turn import Turn
 from dshd.config.models import Access, NoKey, NoModel
 from dshd.llm import ModelError, Request, assemble, cut_prompt_error, retry_delay
+from dshd.log.fullness import tokens_in
 from dshd.log.transcript import Transcript
 from dshd.wire.chunks import Chunk
 from dshd.wire.events import Event
@@ -19,7 +20,7 @@ from dshd.wire.events.loop import (
     RequestHeader,
     RequestStart,
 )
-from dshd.wire.messages import Route, Usage
+from dshd.wire.messages import Reply, Route, Usage
 
 
 @dataclass(frozen=True)
@@ -81,22 +82,24 @@ async def _attempt(turn: Turn, request: Request, access: Access) -> AssistantMes
     chunks: list[Chunk] = [chunk for run in runs for chunk in run.data.chunks]
     reply = assemble(chunks)
     unusable = cut_prompt_error(request, reply.usage)
-    cut_in_a_call = bool(reply.calls) and reply.finish != "stop"
+    transcript = turn.log.view(Transcript)
+    calls_cannot_run = bool(reply.calls) and (reply.finish != "stop" or transcript.in_aside)
     message = AssistantMessage(
         turn=turn.number,
         step=step,
         text=reply.text,
-        calls=turn.log.view(Transcript).with_unique_ids(reply.calls),
+        calls=transcript.with_unique_ids(reply.calls),
         reasoning=reply.reasoning,
         reasoning_field=reply.reasoning_field,
         echo=reply.echo,
         finish=reply.finish,
         usage=reply.usage,
-        interrupted=not whole or cut_in_a_call or bool(unusable),
+        interrupted=not whole or calls_cannot_run or bool(unusable),
     )
     turn.log.append(message, [run.seq for run in runs])
     # A server that reports no usage must not make a limit on tokens or cost void.
-    guess = Usage(input_tokens=request.least_tokens, output_tokens=len(reply.text) // 4)
+    written = tokens_in([Reply(message.text, message.calls, message.reasoning)])
+    guess = Usage(input_tokens=request.least_tokens, output_tokens=written)
     turn.budget.charge(reply.usage or guess, request.route)
     if unusable:
         raise unusable

@@ -9,6 +9,7 @@ from dshd.wire.events.loop import (
     RequestHeader,
     StepStart,
     ToolResult,
+    TurnStart,
     UserMessage,
 )
 from dshd.wire.messages import Message, Prompt, Reply, Results
@@ -22,7 +23,7 @@ class Fullness:
     def __init__(self) -> None:
         self._counted = 0  # by the provider, the header included
         self._guessed = 0
-        self._aside = False
+        self._aside = self._direct = False  # the conversation has no part in either
 
     def tokens(self, header: RequestHeader) -> int:
         if self._counted:
@@ -32,11 +33,13 @@ class Fullness:
 
     def apply(self, event: Event[Payload]) -> None:
         match event.data:
+            case TurnStart(direct=direct):
+                self._direct = bool(direct)
             case StepStart(aside=aside):
                 self._aside = bool(aside)
             case ContextCompacted(tokens=tokens):
                 self._counted, self._guessed = 0, tokens
-            case _ if self._aside:
+            case _ if self._aside or self._direct:
                 pass
             case AssistantMessage(usage=usage) if usage and usage.input_tokens:
                 self._counted, self._guessed = usage.input_tokens + usage.output_tokens, 0

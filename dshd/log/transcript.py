@@ -38,6 +38,10 @@ class Transcript:
         """The messages of a request that left now."""
         return self.messages if self._aside is None else self._aside
 
+    @property
+    def in_aside(self) -> bool:
+        return self._aside is not None
+
     def with_unique_ids(self, calls: Iterable[Call]) -> tuple[Call, ...]:
         """The calls, renamed where a provider left out an id or used it before."""
         named: dict[str, Call] = {}

@@ -1,13 +1,15 @@
 """Budgets, repeats, compaction and odd replies."""
 
 import json
+from functools import partial
 
 import anyio
 import pytest
 
 from dshd.agent.compaction import _old_count
-from dshd.agent.loops import compact_all
+from dshd.agent.loops import compact_all, one_call
 from dshd.llm.scripted import Reply
+from dshd.log.fullness import Fullness
 from dshd.log.transcript import DROPPED_OUTPUT
 from dshd.wire import messages
 from dshd.wire.events import loop
@@ -150,6 +152,49 @@ async def test_a_summary_replaces_what_dropping_output_cannot_shrink(harness):
     for request in harness.model.requests:
         assert_calls_have_results(request)
     assert max(map(len, harness.model.bodies)) < 10_000 * 4
+
+
+async def test_results_that_the_model_has_yet_to_read_are_not_dropped(harness):
+    harness.env["DSHD_CONTEXT_WINDOW"] = "10000"
+    harness.model.script = [Reply(calls=[bash(f"seq {n} 2900")]) for n in range(2)]
+    await harness.run()
+    old, new = [text for role, text in texts(harness.model.requests[2]) if role == "tool"]
+    assert (old, new[:4]) == (DROPPED_OUTPUT, "1\n2\n")
+
+
+async def test_the_summariser_sees_every_request_of_a_session_too_long_to_show(harness):
+    harness.model.script = lambda *_: Reply("word " * 2000)
+    tasks = [f"the task numbered {number}" for number in range(4)]
+    for task in tasks:
+        await harness.run(task)
+    harness.env["DSHD_CONTEXT_WINDOW"] = "10000"
+    await harness.session.run_directly(compact_all, Settings(env=harness.env)).ended.wait()
+    ((_, story),) = texts(harness.model.requests[-1])
+    assert [task for task in tasks if task in story] == tasks
+    assert len(story) < 20_000
+
+
+async def test_a_call_in_a_summary_is_neither_run_nor_left_open(harness):
+    harness.model.script = [Reply("First answer."), Reply("A summary.", [bash("touch made")])]
+    await harness.run()
+    await harness.session.run_directly(compact_all, Settings(env=harness.env)).ended.wait()
+    assert (await harness.run()).reason == "completed"
+    assert harness.logged(loop.ToolCall) == []
+
+
+async def test_a_clients_own_output_takes_no_room_in_the_context(harness):
+    await harness.run()
+    log, (header,) = harness.session.log, harness.logged(loop.RequestHeader)
+    before = log.view(Fullness).tokens(header)
+    call = partial(one_call, "bash", '{"command": "seq 3000"}', None)
+    await harness.session.run_directly(call, Settings(env=harness.env)).ended.wait()
+    assert harness.logged(loop.ToolResult)[0].outcome == "ok"
+    assert log.view(Fullness).tokens(header) == before
+
+
+async def test_with_no_usage_reported_reasoning_still_counts_against_the_budget(harness):
+    harness.model.script = [Reply(calls=[("nope", {})], reasoning="hmm " * 20_000)]
+    assert (await harness.run(max_tokens=15_000)).reason == "budget"
 
 
 async def test_a_providers_overflow_is_answered_by_compacting(harness):
