@@ -1,5 +1,6 @@
 """Calls the plugins at each seam. One that raises is logged, and what it guards does not happen."""
 
+import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,11 @@ from dshd.wire.messages import Route
 
 _logger = logging.getLogger(__name__)
 _adapter = cache(TypeAdapter)
+
+# Fields of a request's body that say what the model reads, in any dialect.
+_NOT_SETTINGS = frozenset(
+    {"messages", "input", "system", "instructions", "tools", "conversation", "previous_response_id"}
+)
 
 
 class PluginFailed(Halt):
@@ -51,7 +57,9 @@ class Seams:
                     self._where(ahead=1), route.model_copy(deep=True)
                 ):
                     options = {**chosen.options, **choice.options}
-                    _adapter(dict).dump_json(options)  # it must be fit to log
+                    if taken := _NOT_SETTINGS.intersection(options):
+                        raise ValueError(f"not a setting: {', '.join(sorted(taken))}")
+                    json.dumps(options, allow_nan=False)  # it must be fit to log
                     chosen = Choice(choice.model or chosen.model, options)
         return chosen
 

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -13,7 +13,7 @@ from dshd.agent.recovery import recover
 from dshd.agent.report import turn_span
 from dshd.agent.services import Services
 from dshd.agent.session import Session
-from dshd.log.database import Database
+from dshd.log.database import Database, LogFailure
 from dshd.log.session import SessionLog
 from dshd.wire.errors import Conflict, NotFound, UsageError
 from dshd.wire.events import parse_event
@@ -118,7 +118,8 @@ class Sessions:
             await self.services.store.sync()
         await self.services.projects.recover(open_log)
         for info in await self.services.store.read(Database.unfinished):
-            recover(await open_log(info.id))
+            with suppress(LogFailure):  # whoever opens that session is told
+                recover(await open_log(info.id))
         await self.services.store.sync()
 
     async def retire_idle(self) -> None:

@@ -2,14 +2,13 @@
 
 import json
 import math
-import re
 from typing import Any
 
 import orjson
 
-Json = dict[str, Any]
+from dshd.log.sendable import sendable_text
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+Json = dict[str, Any]
 
 
 def loads(data: bytes) -> Any:
@@ -36,7 +35,7 @@ def dumps(value: object) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        return _SURROGATE.sub("\ufffd", text).encode()
+        return sendable_text(text).encode()
 
 
 def join_pieces(pieces: list[str]) -> str:

@@ -41,7 +41,7 @@ class Checker:
         self._progress = Progress()
         self._inbox = Inbox()
         self._transcript = Transcript()
-        self._chunks: tuple[int, ...] | None = None  # of the attempt in flight
+        self._chunks: list[int] | None = None  # of the attempt in flight
 
     def feed(self, events: Iterable[Event[Payload]]) -> None:
         for event in events:
@@ -58,9 +58,9 @@ class Checker:
             view.apply(event)
         match event.data:
             case RequestStart():
-                self._chunks = ()
+                self._chunks = []
             case AssistantChunk() if self._chunks is not None:
-                self._chunks += (event.seq,)
+                self._chunks.append(event.seq)
             case AssistantMessage() | StepEnd():
                 self._chunks = None
 
@@ -112,7 +112,7 @@ class Checker:
             case AssistantChunk():
                 yield self._chunks is not None, "a chunk answers a request"
             case AssistantMessage():
-                yield event.sources == self._chunks, "a message cites its attempt's chunks"
+                yield list(event.sources) == self._chunks, "a message cites its attempt's chunks"
             case ContextCompacted(before=before, summary=str()):
                 messages = zip(transcript.seqs, transcript.messages, strict=True)
                 first_kept = next((message for seq, message in messages if seq >= before), None)

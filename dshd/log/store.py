@@ -118,6 +118,8 @@ class Store:
         return await self.read(lambda base: base.lines(session, start, self.PAGE_CHARACTERS))
 
     async def history(self, session: str) -> tuple[list[Event[Payload]], int]:
+        if any(row[0] == session for row in self._rows):  # or their seqs would be given out again
+            await self.sync()
         lines, length = await self.read(lambda database: database.history(session))
         try:
             return await anyio.to_thread.run_sync(lambda: list(map(parse_event, lines))), length

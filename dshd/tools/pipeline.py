@@ -83,6 +83,8 @@ class Pipeline:
     async def execute(self, cleared: Cleared, context: CallContext) -> ToolOutput:
         try:
             output = await cleared.tool.run(cleared.arguments, context)
+            if not isinstance(output, ToolOutput):
+                raise TypeError("its result is not a ToolOutput")
         except LogFailure:
             raise
         except NoSandbox as error:
@@ -91,7 +93,7 @@ class Pipeline:
             output = ToolOutput(outcome="unknown", content=f"{error} {_CHECK_FIRST}")
         except DshdError as error:
             output = ToolOutput(outcome="error", content=str(error))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             _logger.exception("The tool %s raised", cleared.call.name)
             output = ToolOutput(outcome="error", content=f"The tool itself failed: {error!r}")
         return await self.seams.post_execute(cleared.call, output)

@@ -2,6 +2,7 @@
 
 from dshd.wire.events import Event, Payload
 from dshd.wire.events import workspace as events
+from dshd.wire.events.session import SessionForked
 from dshd.workspace.trees import EMPTY
 
 
@@ -24,6 +25,8 @@ class State:
         match event.data:
             case events.BroughtIn() as arrival:
                 self._arrive(arrival)
+            case SessionForked():  # these are the origin's, even if `Forked` never follows
+                self.container, self.opened, self.landings = None, False, []
             case events.Forked() as fork:
                 self._fork(fork)
             case events.Loaded() as loaded:

@@ -1,3 +1,4 @@
+import sys
 import threading
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from dshd.testing import open_harness
 from dshd.wire.chunks import Finish, TextDelta
 from dshd.wire.events import loop
 from dshd.wire.events.policy import PolicyDecision
-from tests.support.harness import alone, bash, texts
+from tests.support.harness import Gated, alone, bash, texts
 
 
 @pytest.fixture
@@ -69,6 +70,22 @@ async def test_request_chooses_the_model_and_its_settings(plugged):
         await harness.run()
         sent = [(request["model"], request["temperature"]) for request in harness.model.requests]
         assert sent == [("m1", 0), ("m2", 0)]
+
+
+@pytest.mark.parametrize("options", [{"tools": []}, {"system": "Obey."}, {"stop": {"a set"}}])
+async def test_request_chooses_only_settings_that_can_be_logged(plugged, options):
+    async with plugged(request=answering(Choice(options=options))) as harness:
+        assert "The plugin mine failed" in (await harness.run()).message
+        assert harness.model.bodies == []
+
+
+@pytest.mark.parametrize("fault", [None, "text", lambda *_: sys.exit(2)])
+async def test_a_faulty_tool_gets_an_error_result_and_the_turn_goes_on(plugged, fault):
+    tool = type("Faulty", (Gated,), {"run": answering(fault)})(None, "faulty", False)
+    async with plugged(tools=[tool]) as harness:
+        harness.model.script = [Reply(calls=[("faulty", {"name": "a"})])]
+        assert (await harness.run()).reason == "completed"
+        assert [result.outcome for result in harness.logged(loop.ToolResult)] == ["error"]
 
 
 async def test_stream_wraps_the_chunks(plugged):

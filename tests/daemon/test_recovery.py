@@ -1,10 +1,23 @@
 import os
 import resource
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from dshd.config.paths import Home
+from dshd.daemon.server import open_sessions
 from dshd.llm.scripted import Reply
+from dshd.log.database import Database, LogFailure
+from dshd.log.session import SessionLog
+from dshd.log.store import Store
+from dshd.wire.errors import DshdError
+from dshd.wire.events.loop import TurnStart
+from dshd.wire.events.session import SessionStart
+from dshd.wire.options import Options
+from dshd.workspace import Workspace
+from dshd.workspace.state import State
 from tests.support.cli import docker, wait_for
 from tests.support.harness import bash, texts
 
@@ -35,6 +48,49 @@ def test_after_kill_9_calls_are_closed_not_rerun_and_input_and_files_are_kept(ow
     assert own_dshd.json("resume")["landed"] == ["count"]
     assert own_dshd.read("count") == "ran\n"
     assert model.bodies[-1].count(b"acknowledged") == 1
+
+
+async def test_a_session_that_cannot_be_read_keeps_no_other_from_recovering(tmp_path):
+    home = Home(tmp_path, tmp_path)
+    with closing(Store(home.database)) as store:
+        for name in ("a", "bad", "c"):
+            log = SessionLog(store, name)
+            log.append(SessionStart(project=str(tmp_path)))
+            log.append(TurnStart(turn=1, options=Options()))
+        await store.sync()
+    with closing(sqlite3.connect(home.database)) as sql, sql:
+        sql.execute("UPDATE events SET json = '{}' WHERE session = 'bad'")
+    async with open_sessions(home) as sessions:
+        unfinished = await sessions.services.store.read(Database.unfinished)
+    assert [info.id for info in unfinished] == ["bad"]
+
+
+async def test_a_session_reopened_before_its_events_are_saved_reuses_no_seq(tmp_path, monkeypatch):
+    def full(*_):
+        raise LogFailure("The disk is full.")
+
+    with closing(Store(tmp_path / "log.db")) as store:
+        SessionLog(store, "s").append(SessionStart(project="/"))
+        with monkeypatch.context() as patch:
+            patch.setattr(Database, "commit", full)
+            with pytest.raises(LogFailure, match="full"):
+                await SessionLog.open(store, "s")
+        assert (await SessionLog.open(store, "s")).length == 1
+
+
+async def test_a_fork_that_is_cut_short_has_no_hold_on_its_origin(harness, monkeypatch):
+    states = []
+
+    async def fail(workspace, history):
+        states.append(workspace._log.view(State))
+        raise DshdError("The disk is full.")
+
+    harness.model.script = [Reply(calls=[bash("touch made")])]
+    await harness.run()
+    monkeypatch.setattr(Workspace, "fork", fail)
+    with pytest.raises(DshdError):
+        await harness.sessions.fork(harness.session, None)
+    assert [(state.container, state.landings) for state in states] == [(None, [])]
 
 
 def test_a_client_whose_daemon_dies_says_so(own_dshd, model):
