@@ -30,6 +30,12 @@ class Connect:
 @dataclass(frozen=True, slots=True)
 class UseTool:
     name: str
+    # A tool whose effects are judged needs no `allow` of its own, yet can be asked for or denied.
+    needs_allow: bool = True
 
 
 Action = RunLine | ReadPath | WritePath | Connect | UseTool
+
+
+def bash_call(line: str, cwd: str = WORKSPACE) -> list[Action]:
+    return [UseTool("bash", needs_allow=False), RunLine(line, cwd)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from dshd.policy.actions import WORKSPACE, Action, Connect, RunLine, WritePath
+from dshd.policy.actions import WORKSPACE, Action, Connect, WritePath, bash_call
 from dshd.policy.decision import Decision, Grant
 from dshd.policy.document import VERDICTS
 from dshd.policy.judge import Judge
@@ -33,7 +33,7 @@ class Policy:
 
     def explain(self, line: str, cwd: str = WORKSPACE, grants: Iterable[Grant] = ()) -> Decision:
         """As `decide`, but with every effect listed, even where none could matter."""
-        return Judge(self.rulebooks, tuple(grants), thorough=True).decide([RunLine(line, cwd)])
+        return Judge(self.rulebooks, tuple(grants), thorough=True).decide(bash_call(line, cwd))
 
     def decide_landing(self, path: str, grants: Iterable[Grant] = ()) -> Decision:
         """Judge a change to a project-relative path, whatever made it.

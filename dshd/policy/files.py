@@ -8,7 +8,8 @@ from dshd.policy.actions import WORKSPACE
 from dshd.policy.effects import FileUse, Unknown
 
 _SCRATCH = re.compile(r"(/var)?/tmp(/|$)|/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)$")
-_LEADS_ELSEWHERE = re.compile(r"/proc/.*/(cwd|root|fd)/|/dev/(fd/\d+|tcp|udp)/")
+_LEADS_ELSEWHERE = re.compile(r"/proc/.*/(cwd|root|fd)/|/dev/fd/\d+/")
+_REOPENED = re.compile(r"/dev/(stdin|fd/(?!(1|2|63)$))")  # it may be open on a file, for reading
 
 
 def normal_path(path: str, folder: str = WORKSPACE) -> str:
@@ -17,8 +18,9 @@ def normal_path(path: str, folder: str = WORKSPACE) -> str:
 
 def file_use(kind: Literal["read", "write"], path: str, folder: str) -> FileUse | Unknown:
     normal = normal_path(path, folder)
-    if _LEADS_ELSEWHERE.match(normal) or _LEADS_ELSEWHERE.match(path):
-        return Unknown(kind, path, "The path stands for another file, or for a connection.")
+    reopens = kind == "write" and _REOPENED.match(normal)
+    if reopens or _LEADS_ELSEWHERE.match(normal) or _LEADS_ELSEWHERE.match(path):
+        return Unknown(kind, path, "The path stands for another file.")
     return FileUse(kind, normal)
 
 

@@ -52,6 +52,10 @@ class Judge:
                 yield self._effect(file_use("read", path, WORKSPACE))
             case WritePath(path):
                 yield self._effect(file_use("write", path, WORKSPACE))
+            case UseTool(needs_allow=False):
+                judged = self._effect(action)
+                if judged.finding.verdict != "allow" or judged.finding.note:  # else it is noise
+                    yield judged
             case _:
                 yield self._effect(action)
 
@@ -75,8 +79,8 @@ class Judge:
                     return self._by_rules("net", str(Address(name, port)), Address(name, port))
                 note = "This is not a valid host and port."
                 return _Judged("net", f"{host}:{port}", Finding("deny", note=note))
-            case UseTool(name):
-                return self._by_rules("tool", name, ToolName(name))
+            case UseTool(name, needs_allow):
+                return self._by_rules("tool", name, ToolName(name), needs_allow)
             case Unknown(kind, source, reason):
                 found = [Finding(book.find_unknown(kind), note=reason) for book in self.books]
                 return self._strictest(kind, source, found)

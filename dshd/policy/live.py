@@ -19,6 +19,7 @@ class LivePolicy:
         self.policy = load()
         self._load = load
         self._loaded = self._stamps()
+        self.policy = load()  # the first told which files to stamp, and may be older than that
         self._reloading = anyio.Lock(fast_acquire=True)
 
     async def current(self) -> Policy:

@@ -11,7 +11,7 @@ from typing import get_args
 from dshd.config.paths import Home, shipped
 from dshd.config.toml import BadFile, nearest, read_bytes
 from dshd.config.trust import POLICY_FILE, read_project_file, record_file
-from dshd.policy.actions import RunLine
+from dshd.policy.actions import bash_call
 from dshd.policy.document import Document, Preset, parse_document
 from dshd.policy.engine import Policy
 from dshd.policy.layers import Layers
@@ -23,6 +23,8 @@ from dshd.wire.errors import UsageError
 
 PRESETS: tuple[str, ...] = get_args(Preset)
 DEFAULT_PRESET = "sandboxed"
+
+_MOST_LINKS = 40  # as in Linux
 
 
 def load_policy(
@@ -50,9 +52,22 @@ def load_policy(
             untrusted = document
     project_file = root / POLICY_FILE
     places = [trusted[0].path, home.policy_file, project_file]
-    targets = [Path(os.path.realpath(place)) for place in places]  # an edit there counts too
-    files = (*places, *targets, record_file(home, project_file))
+    files = (
+        *(name for place in places for name in _names_of(place)),
+        record_file(home, project_file),
+    )
     return _assemble(tuple(trusted), untrusted, tuple(allow_net), files)
+
+
+def _names_of(path: Path) -> Iterator[Path]:
+    """The path, and what each link on its way makes of it. A change to any changes the file."""
+    for _ in range(_MOST_LINKS):
+        yield path
+        link = next(filter(os.path.islink, reversed((path, *path.parents))), None)
+        if link is None:
+            break
+        path = link.parent / link.readlink() / path.relative_to(link)
+        yield Path(os.path.normpath(path))
 
 
 @cache
@@ -120,7 +135,7 @@ def _run_tests(document: Document, stands_alone: bool) -> None:
     base = Layers() if stands_alone or document.extends else Layers().add(_preset(DEFAULT_PRESET))
     policy = Policy((Rulebook(_add(base, document)),))
     for expected, command, line in document.tests:
-        decision = policy.decide([RunLine(command)])
+        decision = policy.decide(bash_call(command))
         if decision.verdict != expected:
             ruling = next((r for r in decision.rulings if r.verdict == decision.verdict), None)
             cause = f" by the rule `{ruling.rule}`" if ruling and ruling.rule else ""

@@ -13,8 +13,10 @@ _INTERPRETER = re.compile(
     r"|perl|php|lua(jit)?|R|Rscript|julia|sqlite|psql|mysql|source)[0-9.]*"
 )
 _HARMLESS_GIT_SETTING = re.compile(
-    r"(color\.[\w.]+|advice\.\w+|core\.quotepath|user\.(name|email)|safe\.directory)=.*"
-    r"|(core\.pager|pager\.\w+)=(cat|false|)",
+    r"((advice|color|column|status)\.[\w.]+|core\.(abbrev|autocrlf|filemode|quotepath)"
+    r"|diff\.(algorithm|context|mnemonicprefix|noprefix|renames)|log\.(date|decorate|follow)"
+    r"|user\.(name|email)|safe\.directory)=.*"
+    r"|(core\.pager|pager\.\w+)=(cat|false|)|(log\.showsignature|commit\.gpgsign)=false",
     re.IGNORECASE,
 )
 
@@ -33,7 +35,10 @@ _OPTIONS = {
         "-C --git-dir --work-tree",
         "-c --config-env --namespace --attr-source",
     ),
-    "npm": _Options("-s --silent -q --quiet --workspaces", "--prefix -w --workspace --loglevel"),
+    "npm": _Options(
+        "-s --silent -q --quiet --ws --workspaces --if-present --no-color --offline",
+        "--prefix -w --workspace --loglevel",
+    ),
     "pnpm": _Options("-s --silent -r --recursive -w", "-C --dir -F --filter"),
     "yarn": _Options("-s --silent", "--cwd"),
     "cargo": _Options("-q --quiet -v --verbose --offline --locked --frozen", "--color", "--config"),

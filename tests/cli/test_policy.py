@@ -32,6 +32,15 @@ def test_replay_lists_the_calls_that_would_now_be_decided_otherwise(dshd, model)
     assert dshd.json("policy", "replay") == []
 
 
+def test_a_rule_that_names_a_built_in_tool_stops_it(dshd, model):
+    dshd.write({"p.toml": 'extends = "sandboxed"\n[deny]\ntool = ["bash"]'})
+    write = ("write", {"path": "by-write", "content": "a"})
+    model.script = [Reply(calls=[bash("touch by-bash"), write, ("todo", {"todos": []})])]
+    dshd("run", "--policy", "p.toml", "go")
+    assert [path.name for path in dshd.project.glob("by-*")] == ["by-write"]
+    assert dshd.json("policy", "replay", "--policy", "p.toml") == []
+
+
 def test_a_project_can_loosen_its_policy_only_once_trusted(dshd):
     def verdict():
         return dshd.json("policy", "explain", "--policy", "guarded", "frobnicate")["verdict"]

@@ -1,7 +1,8 @@
 import pytest
 
 from dshd.policy import Grant, load_policy, narrowest_grants
-from dshd.policy.actions import Connect, ReadPath, RunLine, UseTool, WritePath
+from dshd.policy.actions import Connect, ReadPath, RunLine, UseTool, WritePath, bash_call
+from dshd.wire.errors import DshdError
 
 OPEN = 'extends = "sandboxed"\n'
 CALLS = [
@@ -12,7 +13,7 @@ CALLS = [
     WritePath("/workspace/.envrc"),
     WritePath("/tmp/a"),
     Connect("example.com", 443),
-    UseTool("finish"),
+    UseTool("task"),
     UseTool("other"),
 ]
 
@@ -191,3 +192,23 @@ def test_a_write_approved_at_the_call_is_not_asked_again_at_landing(guarded):
     grants = narrowest_grants(guarded.decide([RunLine("echo a > src/a.py")]))
     assert guarded.decide_landing("src/a.py", grants).verdict == "allow"
     assert guarded.decide_landing("src/b.py", grants).verdict == "ask"
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ('[deny]\ntool = ["Bash"]', "deny deny"),
+        ('[ask]\ntool = ["*"]', "ask ask"),
+        ('[default]\ntool = "deny"', "allow ask"),
+        ('[allow]\ntool = ["bash"]', "allow ask"),
+    ],
+)
+def test_a_rule_can_stop_a_built_in_tool_but_cannot_excuse_its_effects(policy_of, rules, expected):
+    policy = policy_of(f'extends = "guarded"\n{rules}')
+    assert [policy.decide(bash_call(line)).verdict for line in ("ls", "cc")] == expected.split()
+    assert policy.explain("ls").verdict == expected.split()[0]
+
+
+def test_a_tool_rule_with_arguments_is_refused_as_it_would_match_nothing(policy_of):
+    with pytest.raises(DshdError, match="write a `run`"):
+        policy_of('[deny]\ntool = ["Bash(git push:*)"]')

@@ -123,6 +123,16 @@ def test_files_lists_absent_layers_and_what_a_link_leads_to(home, root):
     assert expected <= set(load_policy(home, root, "link.toml").files)
 
 
+def test_files_lists_each_link_on_the_way_to_a_policy(home, root):
+    (root / "real").mkdir()
+    (root / "real/p.toml").write_text("")
+    (root / "folder").symlink_to("real")
+    (root / "middle.toml").symlink_to("folder/p.toml")
+    home.policy_file.symlink_to("../project/middle.toml")
+    expected = {root / "middle.toml", root / "folder/p.toml", root / "real/p.toml"}
+    assert expected <= set(load_policy(home, root).files)
+
+
 def test_a_bom_and_crlf_change_nothing(policy_of):
     policy = policy_of(b'\xef\xbb\xbf[deny]\r\nrun = [\r\n" rm ",\r\n]\r\n')
     [ruling] = policy.decide([RunLine("rm a")]).rulings

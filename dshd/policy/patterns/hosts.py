@@ -31,7 +31,7 @@ def normal_host(host: str) -> str | None:
         return None
     with suppress(OSError):
         return socket.inet_ntoa(socket.inet_aton(name))  # resolvers also take forms like 0x7f.1
-    return name
+    return None if _LITERAL.fullmatch(name) else name  # 1.2.3.999 is no name either
 
 
 class Address(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from dshd.policy.patterns.base import Match
+from dshd.policy.patterns.base import BadPattern, Match
 
 
 class ToolName(NamedTuple):
@@ -20,6 +20,11 @@ class ToolName(NamedTuple):
 
 class ToolPattern:
     def __init__(self, text: str) -> None:
+        if "(" in text:
+            raise BadPattern(
+                f"`{text}` is not a tool's name.",
+                "For a tool's arguments, write a `run`, `read` or `write` rule.",
+            )
         self._names = [name.strip() for name in text.split("|")]
 
     def keys(self, wide: bool) -> Sequence[str]:

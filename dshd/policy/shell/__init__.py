@@ -1,7 +1,7 @@
 """Reduces a command line to its effects.
 
-`scanner` and `words` cut the line up, `grammar` finds how the pieces nest, and `analysis` walks
-them. Whatever a step cannot be sure of becomes an `Unknown` effect, never a guess.
+`scanner` and `words` cut the line up, `grammar` finds how the pieces nest, `walk` follows them,
+and `analysis` reads each command. Whatever a step cannot be sure of becomes an `Unknown` effect.
 """
 
 from dshd.policy.shell.analysis import analyse

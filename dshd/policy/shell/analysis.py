@@ -1,33 +1,27 @@
-"""Walks a script and gathers its effects. Every branch counts, whether or not it would run."""
+"""Gathers the effects of each command in a line."""
 
 import posixpath
 import re
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from typing import Literal
 
 from dshd.policy.effects import HOLE, Command, Effect, Spread, Unknown, Word
 from dshd.policy.programs import program_name
 from dshd.policy.shell.builtins import builtin_effects
-from dshd.policy.shell.folders import (
-    LOST,
-    MOVERS,
-    Folders,
-    Outcome,
-    after_move,
-    join,
-    path_effects,
-    redirect_effects,
-)
-from dshd.policy.shell.grammar import Part, parse
+from dshd.policy.shell.folders import LOST, MOVERS, Folders, Outcome, after_move
+from dshd.policy.shell.grammar import parse
 from dshd.policy.shell.limits import TOO_DEEP, TOO_LONG, Budget, NotUnderstood, TooBig, is_too_long
+from dshd.policy.shell.outputs import named_outputs
+from dshd.policy.shell.paths import NamedPath, opened_for
 from dshd.policy.shell.scanner import scan
-from dshd.policy.shell.tokens import Arithmetic, Assigned, Script, Token
-from dshd.policy.shell.variables import ASSIGNMENT, Variables
+from dshd.policy.shell.tokens import WORDS, Arithmetic, Assigned, Script, Token
+from dshd.policy.shell.variables import ASSIGNMENT, COUNTERS, Variables
+from dshd.policy.shell.walk import Walk
 from dshd.policy.shell.wrappers import WRAPPERS, Wrapped
 
 _IN_THIS_SHELL = {"builtin", "command", "eval", "trap"}
 _INDEXED = re.compile(r"\w+\[")
+_MOST_SETTLED = 256
 
 
 def analyse(line: str, cwd: str) -> list[Effect]:
@@ -39,6 +33,8 @@ def analyse(line: str, cwd: str) -> list[Effect]:
         analysis.code(Word(line, line), frozenset({cwd}))
     except RecursionError:
         raise TooBig(TOO_DEEP) from None
+    for path in analysis.unknown_paths:
+        analysis.add(path.effects(analysis.variables))
     analysis.add(analysis.variables.doubts())
     return list(analysis.effects)
 
@@ -51,6 +47,8 @@ class _Analysis:
         self.variables = Variables()
         self.budget = Budget()
         self.adrift: Folders = frozenset()  # LOST, once code is set aside that changes folder
+        self.settled: frozenset[str] = frozenset()  # the variables that are sure to be set by now
+        self.unknown_paths: dict[NamedPath, None] = {}
 
     def add(self, effects: Iterable[Effect]) -> None:
         for effect in effects:
@@ -63,19 +61,41 @@ class _Analysis:
         """Text that a shell runs. Its known parts are read even so, since they can deny it."""
         if not code.known:
             self.doubt(code.source, "The code is known only when the line runs.")
-        try:
-            return self.script(scan(code.shape, self.budget), folders)
-        except NotUnderstood as error:
-            self.doubt(code.source, error)
-            return Outcome.of(folders)
+        settled, self.settled = self.settled, frozenset()  # another shell may run it
+        outcome = self.script(scan(code.shape, self.budget), folders)
+        self.settled = settled
+        return outcome
 
     def script(self, script: Script, folders: Folders) -> Outcome:
         try:
             tree = parse(script)
         except NotUnderstood as error:
             self.doubt(script.source, error)
+            for token in script.tokens:  # bash may run these before it stumbles
+                if token.text == WORDS:
+                    self.simple_command(token, folders)
             return Outcome.of(folders)
-        return _Walk(self, script).part(tree, folders)
+        return Walk(self, script).apart(tree, folders)
+
+    def use(self, kind: Literal["read", "write"], word: Word, folders: Folders) -> None:
+        path = NamedPath(kind, word, folders | self.adrift, self.settled)
+        if word.known:
+            self.add(path.effects(self.variables))
+        else:
+            self.unknown_paths[path] = None
+
+    def loop_variable(self, name: Word, values: Sequence[Word]) -> None:
+        for value in values or (None,):
+            self.add(self.variables.assign_to(name, value))
+        self._settle([name])
+
+    def define(self, function: Word) -> None:
+        if function.shape in COUNTERS:
+            self.doubt(function.source, "This changes what a well-known program prints.")
+
+    def _settle(self, assignments: Iterable[Word]) -> None:
+        if len(self.settled) < _MOST_SETTLED:
+            self.settled |= {word.shape.partition("=")[0] for word in assignments}
 
     def expand(self, token: Token, folders: Folders) -> None:
         for inner in token.inner:
@@ -89,7 +109,11 @@ class _Analysis:
                 case Unknown():
                     self.add([inner])
         for redirect in token.redirects:
-            self.add(redirect_effects(redirect, folders | self.adrift))
+            target = redirect.target
+            for kind in opened_for(redirect):
+                self.use(kind, target, folders)
+            if redirect.operator == ">&" and re.search(f"[$`{HOLE}]", target.shape):
+                self.doubt(target.source, "Bash expands the name after `>&` twice.")
 
     def simple_command(self, token: Token, folders: Folders) -> Outcome:
         words = token.words
@@ -100,6 +124,8 @@ class _Analysis:
         stdin = inputs[0].target if [each.operator[:2] for each in inputs] == ["<<"] else None
         outcome = self.command(words[count:], folders, stdin) if words[count:] else None
         self.expand(token, folders)
+        if count == len(words) and not token.redirects:
+            self._settle(words)
         return outcome or Outcome.of(folders)
 
     def command(
@@ -121,10 +147,9 @@ class _Analysis:
         if wrapped:
             return self._wrapper(name, command, wrapped, folders, stdin)
         self.add([command])
-        if name == "tee":
-            for word in words[1:]:
-                if not word.shape.startswith("-"):
-                    self.add(path_effects("write", word, folders | self.adrift))
+        moves = name == "git" and any(word.shape == "-C" for word in words)
+        for output in named_outputs(name, words[1:]):
+            self.use("write", output, LOST if moves else folders)
         return (
             after_move(name, words[1:], folders) if first.shape in MOVERS else Outcome.of(folders)
         )
@@ -139,6 +164,8 @@ class _Analysis:
             self.doubt(outer.source, wrapped.doubt)
         for setting in wrapped.settings:
             self.add(self.variables.assign(setting))
+        for output in wrapped.outputs:
+            self.use("write", output, folders)
         start = LOST if wrapped.moves else folders
         outcome = Outcome.of(start)
         with self.budget.deeper():
@@ -149,77 +176,3 @@ class _Analysis:
             if wrapped.code:
                 outcome = self.code(wrapped.code, start)
         return outcome if name in _IN_THIS_SHELL and not wrapped.moves else Outcome.of(folders)
-
-
-class _Walk:
-    """Follows one script's tree, and the working folder through it."""
-
-    def __init__(self, analysis: _Analysis, script: Script) -> None:
-        self._analysis = analysis
-        self._tokens = script.tokens
-        self._negates = script.negates
-
-    def part(self, part: Part, folders: Folders) -> Outcome:
-        match part.kind:
-            case "command":
-                outcome = self._analysis.simple_command(self._tokens[part.first], folders)
-                return Outcome.of(outcome.either) if self._negates else outcome
-            case "list":
-                return self._list(part, folders)
-            case "pipeline":
-                for each in part.parts:
-                    self.part(each, folders)
-                return Outcome.of(folders)
-            case "variable":
-                self._loop_variable(part.first)
-            case "words":
-                self._analysis.expand(self._tokens[part.first], folders)
-            case "sequence" | "subshell" | "loop" | "function":
-                return Outcome.of(self._block(part, folders))
-        return Outcome.of(folders)
-
-    def _block(self, block: Part, start: Folders) -> Folders:
-        folders = start
-        if block.kind == "loop" and self._moves(block.first, block.last):
-            folders = join(start, LOST)  # a later round starts where the last one ended
-        elif block.kind == "function" and self._moves(0, len(self._tokens)):
-            folders = join(start, LOST)  # it runs wherever it is called
-            if self._moves(block.first, block.last):
-                self._analysis.adrift = LOST
-        for part in block.parts:
-            if part.kind != "mark":
-                folders = join(folders, self.part(part, folders).either)
-            elif self._tokens[part.first].redirects:  # they are opened before the block runs
-                self._analysis.expand(self._tokens[part.first], start)
-        return start if block.kind in ("subshell", "function") else folders
-
-    def _list(self, chain: Part, folders: Folders) -> Outcome:
-        outcome = self.part(chain.parts[0], folders)
-        for operator, part in zip(chain.parts[1::2], chain.parts[2::2], strict=True):
-            if self._tokens[operator.first].text == "&&":
-                success, failure = self.part(part, outcome.success)
-                outcome = Outcome(success, join(failure, outcome.failure))
-            else:
-                success, failure = self.part(part, outcome.failure)
-                outcome = Outcome(join(success, outcome.success), failure)
-        return outcome
-
-    def _loop_variable(self, number: int) -> None:
-        name, after = self._tokens[number], self._tokens[number + 1 : number + 3]
-        values: Sequence[Word | None] = after[1].words if after[0].text == "in" else ()
-        for word in name.words:
-            for value in values or [None]:
-                self._analysis.add(self._analysis.variables.assign_to(word, value))
-
-    def _moves(self, first: int, last: int) -> bool:
-        place = bisect_left(self._movers, first)
-        return place < len(self._movers) and self._movers[place] <= last
-
-    @cached_property
-    def _movers(self) -> list[int]:
-        """The tokens that may change the folder."""
-        return [
-            number
-            for number, token in enumerate(self._tokens)
-            if any(word.shape in MOVERS or word.shape == "eval" for word in token.words)
-        ]

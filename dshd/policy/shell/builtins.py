@@ -61,6 +61,8 @@ def _declare(name: str, words: Sequence[Word], variables: Variables) -> Iterator
             raise NotUnderstood("A value in brackets can run commands.")
         elif not is_name(word):
             yield from variables.assign(word)
+        if name != "export":
+            variables.redeclare(word.shape.partition("=")[0])
 
 
 def _test(name: str, words: Sequence[Word], variables: Variables) -> None:

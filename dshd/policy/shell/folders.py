@@ -1,11 +1,10 @@
 """Which folder the shell may be in, so that a relative path can be judged."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from dshd.policy.effects import Effect, Unknown, Word
-from dshd.policy.files import file_use, normal_path
-from dshd.policy.shell.tokens import Redirect
+from dshd.policy.effects import Word
+from dshd.policy.files import normal_path
 
 Folders = frozenset[str]
 ANYWHERE = "?"
@@ -49,27 +48,3 @@ def _moved(folder: str, target: str) -> str:
         return ANYWHERE
     path = normal_path(target, folder)
     return ANYWHERE if len(path) > _LONGEST_PATH or path.startswith(("/proc", "/dev")) else path
-
-
-def redirect_effects(redirect: Redirect, folders: Folders) -> Iterator[Effect]:
-    operator, target = redirect.operator, redirect.target
-    is_descriptor = operator.endswith("&") and target.shape.removesuffix("-").isdecimal()
-    if operator.startswith("<<") or is_descriptor:
-        return
-    if "<" in operator:
-        yield from path_effects("read", target, folders)
-    if ">" in operator:
-        yield from path_effects("write", target, folders)
-    if operator == ">&" and (not target.known or any(mark in target.shape for mark in "$`")):
-        yield Unknown("run", target.source, "Bash expands the name after `>&` twice.")
-
-
-def path_effects(kind: Literal["read", "write"], path: Word, folders: Folders) -> Iterator[Effect]:
-    if not path.known:
-        yield Unknown(kind, path.source, "The path is known only when the line runs.")
-        return
-    for folder in ["/"] if path.shape.startswith("/") else sorted(folders):
-        if folder == ANYWHERE:
-            yield Unknown(kind, path.source, "The folder is known only when the line runs.")
-        else:
-            yield file_use(kind, path.shape, folder)

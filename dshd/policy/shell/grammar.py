@@ -50,6 +50,8 @@ class Part(NamedTuple):
 
 
 def parse(script: Script) -> Part:
+    if script.flaw:
+        raise NotUnderstood(script.flaw)
     outline = tuple(token.text for token in script.tokens)
     if outline in ((), (WORDS,)):
         return Part("command", 0, 0) if outline else Part("sequence", 0, -1)

@@ -8,7 +8,7 @@ from dshd.policy.shell.tokens import Redirect, Token
 
 _LINE = re.compile(r"([^\n]*)\n?")
 _CONTINUED_LINE = re.compile(r"((?:[^\n\\]++|\\.?)*+)\n?", re.DOTALL)
-_CLEAR_DELIMITER = re.compile(r"""[\w.+!@%:,=/ \\'"-]+""")
+_CLEAR_DELIMITER = re.compile(r"""[\w.+!@%:,=/ \\'"-]+|'[!-&(-~]+'|"[!#%-\[\]-_a-~]+["]""")
 
 
 class Heredoc(NamedTuple):

@@ -29,19 +29,25 @@ LOOP_HEAD = "((;;))"
 
 
 def scan(text: str, budget: Budget) -> Script:
-    return _Reader(text, budget).script(in_substitution=False)
+    """If the text is not understood, the script has a flaw, and the tokens that came before it."""
+    script = Script(text)
+    try:
+        _Reader(text, budget).read_into(script, in_substitution=False)
+    except NotUnderstood as error:
+        script.flaw = str(error)
+    return script
 
 
 class _Reader(WordReader):
-    def script(self, in_substitution: bool) -> Script:
-        start = self.at
+    def read_into(self, script: Script, in_substitution: bool) -> None:
         with self.budget.deeper():
-            script = _Scanner(self, in_substitution).run()
-        script.source = self.text[start : self.at - in_substitution]
-        return script
+            _Scanner(self, script, in_substitution).run()
 
     def substitution(self) -> Script:
-        return self.script(in_substitution=True)
+        start, script = self.at, Script()
+        self.read_into(script, in_substitution=True)
+        script.source = self.text[start : self.at - 1]
+        return script
 
     def backquoted(self, code: str) -> Script:
         return scan(code, self.budget)
@@ -50,31 +56,27 @@ class _Reader(WordReader):
 class _Scanner:
     """Reads one list of commands: a whole line, or the inside of a substitution."""
 
-    def __init__(self, reader: _Reader, in_substitution: bool) -> None:
+    def __init__(self, reader: _Reader, script: Script, in_substitution: bool) -> None:
         self._reader = reader
         self._in_substitution = in_substitution
-        self._script = Script()
+        self._script = script
         self._tokens = self._script.tokens
         self._open: list[str] = []  # the closers that are awaited
         self._heredocs: list[Heredoc] = []
         self._timed = False  # the last word was the keyword `time`
 
-    def run(self) -> Script:
-        reader = self._reader
+    def run(self) -> None:
         while self._skip_gap():
-            if self._in_substitution and not self._open and reader.skip(")"):
-                return self._finish()
+            if self._in_substitution and not self._open and self._reader.skip(")"):
+                break
             self._next()
-        if self._in_substitution:
-            raise NotUnderstood("A substitution is not closed.")
-        return self._finish()
-
-    def _finish(self) -> Script:
+        else:
+            if self._in_substitution:
+                raise NotUnderstood("A substitution is not closed.")
         if self._open or self._heredocs:
             raise NotUnderstood("A bracket, a block or a here-document is not closed.")
         while self._last() == "\n":
             self._tokens.pop()
-        return self._script
 
     def _skip_gap(self) -> bool:
         reader = self._reader

@@ -41,6 +41,7 @@ class Script:
     source: str = ""
     tokens: list[Token] = field(default_factory=list)
     negates: bool = False  # it has a `!`, which is not among the tokens
+    flaw: str = ""  # why the rest of it could not be read
 
 
 Inner = Script | Arithmetic | Assigned | Unknown

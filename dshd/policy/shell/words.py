@@ -13,13 +13,16 @@ _PLAIN_IN_BRACES = re.compile(r"""[^}'"\\$`<>]+|[<>](?![(\\])""")
 _PLAIN_IN_ARITHMETIC = re.compile(r"""[^()'"\\$`]+""")
 _SINGLE_QUOTED = re.compile(r"'([^']*)'")
 _C_QUOTED = re.compile(r"'((?:[^'\\]|\\.)*+)'", re.DOTALL)
-_C_ESCAPES = re.compile(r"""([ -\[\]-~]|\\([abfnrtv\\'"]|x[2-7][0-9a-fA-F]|[01][1-7][0-7]))*+""")
+_C_ESCAPES = re.compile(
+    r"""([ -\[\]-~]|\\([abfnrtv\\'"]|(x|u00)[2-7][0-9a-fA-F]|[01][1-7][0-7]))*+"""
+)
 _BACKQUOTED = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_](?:(?:\\\n)*\w)*|[0-9@*#?$!-]", re.ASCII)
 _PARAMETER = re.compile(
-    r"(?P<length>#(?=[\w@*]))?(?P<name>[A-Za-z_]\w*|\d+|[@*#?$-]|!(?=\}))"
+    r"(#(?=[\w@*])|!(?=\w+\[[@*]\]\}))?(?P<name>[A-Za-z_]\w*|\d+|[@*#?$-]|!(?=\}))"
     r"(?:\[(?P<index>[@*]|[\w$ +-]+)\])?"
-    r"(?:(?P<operator>:?[-=+?]|[#%/^,]|@[QULuEa](?=\}))|:(?P<slice>[\w$ :()+*-]+)(?=\})|(?=\}))",
+    r"(?:(?P<operator>:?[-=+?]|[#%/^,]|@[QULuEa](?=\}))"
+    r"|:(?P<slice>(?:[\w :()+*-]|\$(?!\())++)(?=\})|(?=\}))",
     re.ASCII,
 )
 _ARRAY_START = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)

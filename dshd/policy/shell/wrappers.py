@@ -10,6 +10,7 @@ from dshd.policy.shell.limits import NotUnderstood
 from dshd.policy.shell.options import Options, could_be_option
 
 _UNCLEAR_START = "It is unclear where the command starts."
+_NOT_FOLLOWED = "This can run commands in ways that are not followed."
 _INPUT = Word("…", HOLE, Spread.ANY)
 _SHELL_OPTION = re.compile(r"[-+][a-zA-Z]+|--(login|norc|noprofile|posix|verbose)")
 _PLAIN_SHELL_OPTION = re.compile(r"[-+][celuvxfo]+|--.*|pipefail|errexit|nounset|xtrace")
@@ -23,6 +24,7 @@ class Wrapped:
     commands: list[Sequence[Word]] = field(default_factory=list)
     code: Word | None = None  # a command line, for a shell
     settings: Sequence[Word] = ()  # NAME=value
+    outputs: Sequence[Word] = ()  # files that the wrapper itself writes
     moves: bool = False  # to another folder
     doubt: str = ""  # why there may be more to it
     # Which of the two an `allow` rule must name. Both can be asked for or denied.
@@ -44,12 +46,19 @@ def _simple(
             return None
         doubt = _UNCLEAR_START if any(map(could_be_option, rest[:operands])) else ""
         if len(rest) <= operands:
-            return Wrapped(doubt=doubt, outer_needs_allow=True)
+            return Wrapped(doubt=doubt, outer_needs_allow=not plain)
         if rest[operands].shape == "-c":  # as flock takes it
             return Wrapped(code=_joined(rest[operands + 1 :]), outer_needs_allow=True)
         return Wrapped([rest[operands:]], doubt=doubt, outer_needs_allow=not plain)
 
     return unwrap
+
+
+def _time(words: Sequence[Word], stdin: Word | None) -> Wrapped:
+    spec = Options("apqvf:o:", "append portability quiet verbose format= output=")
+    options, rest = spec.split(words)
+    files = [options[option] for option in ("-o", "--output") if option in options]
+    return Wrapped([rest] if rest else [], outputs=[Word(file, file) for file in files])
 
 
 def _with_settings(spec: Options, words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
@@ -64,18 +73,19 @@ def _with_settings(spec: Options, words: Sequence[Word], stdin: Word | None) -> 
     splits = any(word.spread is Spread.ANY for word in rest[:count])
     if count == len(rest) and not splits:
         return None
+    moving = {"-C", "--chdir"} if spec is _ENV else {"-D", "--chdir", "-i", "--login"}
     return Wrapped(
         [rest[count:]] if rest[count:] else [],
         settings=rest[:count],
-        moves=bool(options.keys() & {"-C", "-D", "--chdir"}),
+        moves=bool(options.keys() & moving),
         doubt=_UNCLEAR_START if splits else "",
         outer_needs_allow=spec is not _ENV,
     )
 
 
 def _xargs(words: Sequence[Word], stdin: Word | None) -> Wrapped:
-    options, rest = _XARGS.split(words)
-    command = rest or [Word("echo", "echo")]
+    options, rest = _XARGS.split([_with_plain_option(word) for word in words])
+    command = words[len(words) - len(rest) :] or [Word("echo", "echo")]
     marker = options.get("-I", "{}" if options.keys() & {"-i", "--replace"} else None)
     if marker is None:
         return Wrapped([[*command, _INPUT]])
@@ -84,6 +94,12 @@ def _xargs(words: Sequence[Word], stdin: Word | None) -> Wrapped:
     filled = _filled(command, marker, Spread.ONE)
     appends = options.keys() & {"-L", "-l", "-n", "--max-args"}  # these can cancel -I
     return Wrapped([[*filled, _INPUT] if appends else filled])
+
+
+def _with_plain_option(word: Word) -> Word:
+    """Respell an option of xargs whose value is optional, which getopt cannot describe."""
+    shape = re.sub(r"^(--replace=|-i)(?=.)", "-I", word.shape)
+    return word._replace(shape=re.sub(r"^(--max-lines=|-l)(?=[0-9])", "-L", shape))
 
 
 def _find(words: Sequence[Word], stdin: Word | None) -> Wrapped:
@@ -142,7 +158,7 @@ def _eval(words: Sequence[Word], stdin: Word | None) -> Wrapped:
 
 
 def _watch(words: Sequence[Word], stdin: Word | None) -> Wrapped:
-    rest = Options("bcdegtn:", "interval= color differences no-title").split(words)[1]
+    rest = Options("bcdegtxn:", "exec interval= color differences no-title").split(words)[1]
     return Wrapped(code=_joined(rest), outer_needs_allow=True)
 
 
@@ -164,7 +180,15 @@ def _launcher(verb: str, words: Sequence[Word], stdin: Word | None) -> Wrapped |
 
 
 def _opaque(words: Sequence[Word], stdin: Word | None) -> Wrapped:
-    raise NotUnderstood("This can run commands in ways that are not followed.")
+    raise NotUnderstood(_NOT_FOLLOWED)
+
+
+def _unclear_runner(words: Sequence[Word], stdin: Word | None) -> Wrapped:
+    """It is never allowed unasked, but what it most likely runs can deny it."""
+    after = [n + 1 for n, word in enumerate(words) if re.fullmatch(r"-\w*c|--", word.shape)]
+    start = next(iter(after), 0)
+    code = _joined([word for word in words[start:] if not word.shape.startswith("-")])
+    return Wrapped(code=code, doubt=_NOT_FOLLOWED, outer_needs_allow=True)
 
 
 def _joined(words: Sequence[Word]) -> Word:
@@ -181,22 +205,24 @@ def _filled(words: Sequence[Word], marker: str, spread: Spread) -> list[Word]:
 
 
 _ENV = Options("i0vu:C:S:", "ignore-environment null unset= chdir= split-string=")
-_SUDO = Options("AbEHknPSu:g:D:", "user= group= chdir= preserve-env non-interactive set-home")
+_SUDO = Options(
+    "AbEHiknPsSu:g:D:", "user= group= chdir= login shell preserve-env non-interactive set-home"
+)
 _XARGS = Options(
-    "0ilprtxa:d:E:I:L:n:P:s:",
+    "0eiloprtxa:d:E:I:L:n:P:s:",
     "null replace no-run-if-empty verbose exit arg-file= delimiter= max-args= max-procs=",
 )
 
 WRAPPERS: dict[str, Unwrap] = {
     "builtin": _simple(),
     "command": _simple("p", inert="vV"),
-    "exec": _simple("cl"),
+    "exec": _simple("cla:"),
     "nice": _simple("n:0123456789", "adjustment="),
     "ionice": _simple("tc:n:", "class= classdata= ignore"),
     "nohup": _simple(),
     "setsid": _simple("cfw", "ctty fork wait"),
     "stdbuf": _simple("i:o:e:", "input= output= error="),
-    "time": _simple("pqvf:", "portability quiet verbose format="),
+    "time": _time,
     "timeout": _simple("vk:s:", "verbose foreground preserve-status kill-after= signal=", 1),
     "busybox": _simple(plain=False),
     "chroot": _simple(operands=1, plain=False),
@@ -217,7 +243,8 @@ WRAPPERS: dict[str, Unwrap] = {
     **dict.fromkeys(("uv", "poetry", "pipenv", "pdm", "pipx"), partial(_launcher, "run")),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bundle"), partial(_launcher, "exec")),
     **dict.fromkeys(("npx", "bunx", "uvx"), partial(_launcher, "")),
+    **dict.fromkeys(("fakeroot", "ltrace", "unshare", "valgrind"), partial(_launcher, "")),
     **dict.fromkeys(("python", "python3"), partial(_launcher, "-m")),
-    **dict.fromkeys(("alias", "bind", "compgen", "complete", "coproc", "enable", "fc"), _opaque),
-    **dict.fromkeys(("parallel", "runuser", "script", "su"), _opaque),
+    **dict.fromkeys(("alias", "bind", "compgen", "complete", "enable", "fc"), _opaque),
+    **dict.fromkeys(("coproc", "parallel", "runuser", "script", "su"), _unclear_runner),
 }

@@ -59,6 +59,7 @@ def test_a_target_is_read_the_same_whole_or_byte_by_byte(line, target, path):
         *map(head, ("CONNECT a.test", "CONNECT a.test:0", "CONNECT a.test:65536", "GET /path")),
         *map(head, ("GET http://a.test@b.test/", "GET http://a.test\\.b.test/", "GET http://:80/")),
         *map(head, ("GET ftp://a.test/", "CONNECT [fe80::1%eth0]:80", "TRACE http://a.test/")),
+        *map(head, ("GET http://081/", "CONNECT 1.2.3.999:80")),
         head(f"CONNECT {'a.' * 200}test:443"),
         head("POST http://a.test/", "Content-Length: 1", "Content-Length: 2"),
         b"\x16\x03\x01\x02\x00",

@@ -1,0 +1,72 @@
+"""The files that a line names, outright or through variables that it sets to plain text."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import product
+from typing import Literal, NamedTuple
+
+from dshd.policy.effects import HOLE, Effect, Unknown, Word
+from dshd.policy.files import file_use
+from dshd.policy.shell.folders import ANYWHERE, Folders
+from dshd.policy.shell.tokens import Redirect
+from dshd.policy.shell.variables import PLAIN, Variables
+
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*+|\$)|\{([A-Za-z_]\w*)\})", re.ASCII)
+_TEMPLATE = re.compile(rf'(?:{PLAIN.pattern}|"|{_VARIABLE.pattern})++', re.ASCII)
+_HERE = re.compile(r'^"?(?:\$PWD|\$\{PWD\}|\$\(pwd\))"?(?=/)')
+_CONNECTION = re.compile(r"/dev/(tcp|udp)/")
+_MOST_PATHS = 32
+
+
+class NamedPath(NamedTuple):
+    kind: Literal["read", "write"]
+    word: Word
+    folders: Folders
+    settled: frozenset[str]  # the variables that are sure to be set by then
+
+    def effects(self, variables: Variables) -> Iterator[Effect]:
+        """For a word that is not known, these are right only once the whole line is read."""
+        if paths := [self.word.shape] if self.word.known else self._filled(variables):
+            for path in paths:
+                yield from self._uses(path)
+            return
+        yield Unknown(self.kind, self.word.source, "The path is known only when the line runs.")
+        if not self.word.shape.startswith(HOLE):  # what is known of it may be enough to deny it
+            yield from self._uses(self.word.shape.replace(HOLE, "…"))
+
+    def _filled(self, variables: Variables) -> list[str]:
+        """Every path that the word can stand for, or none if that is not known."""
+        template = _HERE.sub(".", self.word.source) if variables.keeps("PWD") else self.word.source
+        if not _TEMPLATE.fullmatch(template):
+            return []
+        names = list({bare or braced: None for bare, braced in _VARIABLE.findall(template)})
+        choices = [variables.values(name, name in self.settled) for name in names]
+        if math.prod(map(len, choices)) > _MOST_PATHS:
+            return []
+        return [_fill(template, dict(zip(names, each, strict=True))) for each in product(*choices)]
+
+    def _uses(self, path: str) -> Iterator[Effect]:
+        if _CONNECTION.match(path):
+            yield Unknown("run", self.word.source, "Bash opens a connection for this path.")
+            return
+        for folder in ["/"] if path.startswith("/") else sorted(self.folders):
+            if folder == ANYWHERE:
+                reason = "The folder is known only when the line runs."
+                yield Unknown(self.kind, self.word.source, reason)
+            else:
+                yield file_use(self.kind, path, folder)
+
+
+def _fill(template: str, values: dict[str, str]) -> str:
+    return _VARIABLE.sub(lambda found: values[found[1] or found[2]], template).replace('"', "")
+
+
+def opened_for(redirect: Redirect) -> Iterator[Literal["read", "write"]]:
+    operator, target = redirect.operator, redirect.target
+    is_descriptor = operator.endswith("&") and target.shape.removesuffix("-").isdecimal()
+    if not (operator.startswith("<<") or is_descriptor):
+        if "<" in operator:
+            yield "read"
+        if ">" in operator:
+            yield "write"
