@@ -6,6 +6,7 @@ from dshd.llm.deltas import Deltas
 from dshd.llm.dialect import Dialect
 from dshd.llm.errors import ModelError
 from dshd.llm.jsontext import loads
+from dshd.llm.nesting import is_shallow
 from dshd.llm.refusals import stream_error
 from dshd.llm.sse import DONE, EventParser
 from dshd.wire.chunks import Chunk
@@ -14,7 +15,7 @@ MAX_REPLY_BYTES = 256 << 20  # 384,000 tokens, each in an event of its own, come
 _OPENING_BYTES = 1 << 16
 
 # What a decoder raises when an event has the wrong shape.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 class ReplyReader:
@@ -52,6 +53,8 @@ class ReplyReader:
                 self._decode(b"\n\n")
         try:
             if end := self._decoder.finish(self.is_over):
+                if not is_shallow(end.echo):
+                    raise _malformed()
                 return [*self._deltas.take(last=True), end]
         except _MALFORMED:
             raise _malformed() from None

@@ -9,6 +9,7 @@ from typing import Any
 
 from dshd.llm.errors import ErrorKind, ModelError
 from dshd.llm.jsontext import dumps, loads
+from dshd.llm.nesting import is_shallow
 
 # Providers agree on no code for these, so their wordings are all that there is to go by.
 _OVERFLOW = (
@@ -65,7 +66,7 @@ def stream_error(content: Any) -> ModelError:
 
 
 def _error(content: Any, status: int | None, headers: Mapping[str, str]) -> ModelError:
-    detail = _detail(content)
+    detail = _detail(content) if is_shallow(content) else {}
     whole = dumps(detail).decode()
     code = status or _implied_status(detail)
     kind = _kind(code, whole)

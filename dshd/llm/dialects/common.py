@@ -11,7 +11,10 @@ import orjson
 
 from dshd.llm.errors import ModelError
 from dshd.llm.jsontext import Json, dumps, loads
+from dshd.llm.nesting import is_shallow
 from dshd.wire.messages import Call, Image, Reply, Route, Usage
+
+_MOST_TOKENS = 1 << 32
 
 
 def is_provider(route: Route, name: str) -> bool:
@@ -41,7 +44,8 @@ def plain_name(call: Call) -> str:
 
 def arguments_of(call: Call) -> Json:
     with suppress(ValueError):
-        if isinstance(value := loads(call.arguments.encode(errors="replace")), dict):
+        value = loads(call.arguments.encode(errors="replace"))
+        if isinstance(value, dict) and is_shallow(value):
             return value
     return {}
 
@@ -62,7 +66,7 @@ def as_text(arguments: Any) -> str:
 def usage_of(total: Any, output: Any, cached: Any) -> Usage | None:
     """Usage from a server's counts, any of which may be missing. A bad count spoils no reply."""
     total, output, cached = (
-        int(count) if isinstance(count, int | float) and count > 0 else 0
+        int(count) if isinstance(count, int | float) and 0 < count < _MOST_TOKENS else 0
         for count in (total, output, cached)
     )
     if cached > total:  # this server leaves cache hits out of its total
