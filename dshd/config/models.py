@@ -5,16 +5,14 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from pydantic_core import to_jsonable_python
 
+from dshd.config.profiles import BUILT_IN, Profile
 from dshd.wire.errors import DshdError
-from dshd.wire.messages import Price, Route
+from dshd.wire.messages import Route
 
-DEFAULT_CONTEXT_WINDOW = 128_000
 KEY_COMMAND_TIMEOUT = 120  # seconds; a password manager may wait for a person
 
 
@@ -24,59 +22,6 @@ class NoModel(DshdError):
 
 class NoKey(DshdError):
     """The model needs a key, and none can be had."""
-
-
-class Profile(BaseModel):
-    """A `[profiles.NAME]` table. One with a built-in's name changes only what it sets."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True
-    )
-
-    dialect: str = "chat"
-    base_url: Annotated[str | None, Field(repr=False)] = None  # may hold a password
-    model: str | None = None
-    api_key_env: str | None = None
-    api_key_command: Annotated[str | None, Field(repr=False)] = None
-    context_window: PositiveInt = DEFAULT_CONTEXT_WINDOW
-    max_output_tokens: PositiveInt | None = None
-    takes_images: bool | None = None
-    silence_timeout: PositiveFloat | None = None
-    options: dict[str, Any] = {}
-    price: Price | None = None
-
-
-BUILT_IN: dict[str, dict[str, Any]] = {
-    "deepseek": {
-        "base_url": "https://api.deepseek.com",
-        "api_key_env": "DEEPSEEK_API_KEY",
-        "model": "deepseek-flash",
-        "context_window": 1_000_000,
-        "takes_images": False,
-    },
-    "openai": {
-        "dialect": "responses",
-        "base_url": "https://api.openai.com/v1",
-        "api_key_env": "OPENAI_API_KEY",
-        "context_window": 256_000,
-        "takes_images": True,
-    },
-    "anthropic": {
-        "dialect": "messages",
-        "base_url": "https://api.anthropic.com/v1",
-        "api_key_env": "ANTHROPIC_API_KEY",
-        "context_window": 200_000,
-        "takes_images": True,
-        "options": {"thinking": {"type": "adaptive"}, "cache_control": {"type": "ephemeral"}},
-    },
-    "openrouter": {"base_url": "https://openrouter.ai/api/v1", "api_key_env": "OPENROUTER_API_KEY"},
-    "ollama": {"base_url": "http://127.0.0.1:11434/v1", "context_window": 32_768},
-    "llama.cpp": {
-        "base_url": "http://127.0.0.1:8080/v1",
-        "model": "default",
-        "context_window": 32_768,
-    },
-}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -167,12 +112,15 @@ def _choose(
 
     def split(choice: str) -> tuple[str | None, str | None]:
         head, _, rest = choice.partition(":")
-        return (head, rest or None) if head in profiles or head in BUILT_IN else (None, choice)
+        names = [*profiles, *BUILT_IN]
+        # In any letter case: else `Ollama:x` would be taken for a model of a hosted provider.
+        found = [head] if head in names else [n for n in names if n.lower() == head.lower()]
+        return (found[0], rest or None) if found else (None, choice)
 
     provider, name = split(configured) if configured else (None, None)
     if not asked:
         return provider, name
-    is_alias = url and asked in BUILT_IN and asked not in profiles  # as gateways name models
+    is_alias = url and asked.lower() in BUILT_IN.keys() - profiles  # as gateways name models
     if not is_alias and split(asked)[0]:
         return split(asked)
     if provider and url and not _serves(_profile(provider, profiles), url):

@@ -3,7 +3,8 @@ import traceback
 import pytest
 from pydantic import ValidationError
 
-from dshd.config.models import BUILT_IN, NoKey, NoModel, Profile, resolve_model
+from dshd.config.models import NoKey, NoModel, resolve_model
+from dshd.config.profiles import BUILT_IN, Profile
 from dshd.wire.errors import DshdError
 
 URL = "https://gateway.test/v1"
@@ -165,3 +166,8 @@ async def test_a_key_command_that_hangs_is_stopped(monkeypatch):
     monkeypatch.setattr("dshd.config.models.KEY_COMMAND_TIMEOUT", 0.05)
     with pytest.raises(NoKey, match="did not end"):
         await with_command("exec /bin/sleep 100").access()
+
+
+def test_a_local_profile_in_another_letter_case_does_not_fall_to_a_hosted_provider():
+    route = resolve_model("Ollama:Qwen", {}, None, {"DEEPSEEK_API_KEY": "key"}).route
+    assert (route.provider, route.model) == ("ollama", "Qwen")
