@@ -6,13 +6,12 @@ Each accepted file has a record of its own, so two writers never lose each other
 import hashlib
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from dshd.config.files import write_atomically
 from dshd.config.paths import Home
 from dshd.config.toml import read_bytes
-from dshd.wire.errors import DshdError
 
 POLICY_FILE = ".dshd/policy.toml"
 CONFIG_FILE = ".dshd/config.toml"
@@ -43,18 +42,7 @@ def read_project_file(home: Home, root: Path, name: str) -> ProjectFile | None:
 
 def accept(home: Home, path: Path, content: bytes) -> None:
     """Trust exactly `content` at `path`, instead of whatever was trusted there before."""
-    record = record_file(home, path)
-    try:
-        record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=record.parent) as scratch:
-            draft = Path(scratch, record.name)
-            draft.write_bytes(_record(_place(path), content))
-            draft.replace(record)
-    except OSError as error:
-        raise DshdError(
-            f"The trust in {path} cannot be saved ({error.strerror}).",
-            f"Make sure that you can write to {record.parent}.",
-        ) from error
+    write_atomically(record_file(home, path), _record(_place(path), content))
 
 
 def revoke(home: Home, path: Path) -> None:

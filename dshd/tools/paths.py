@@ -1,7 +1,6 @@
 """Paths as the model writes them, and as policy and the sandbox take them."""
 
-import posixpath
-
+from dshd.policy.files import normal_path
 from dshd.sandbox import HOME
 
 
@@ -9,8 +8,7 @@ def absolute(path: str | None, cwd: str) -> str:
     """The one spelling of a path. A tool acts on exactly what policy has judged."""
     if path and (path == "~" or path.startswith("~/")):
         path = HOME + path[1:]
-    # normpath alone would keep two leading slashes.
-    return posixpath.normpath("/" + posixpath.join(cwd, path or "").lstrip("/"))
+    return normal_path(path or "", cwd)
 
 
 def relative(path: str, folder: str) -> str:
