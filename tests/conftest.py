@@ -1,6 +1,11 @@
 import pytest
 
-pytest_plugins = ["tests.support.engine", "tests.support.harness", "tests.support.cli"]
+pytest_plugins = [
+    "tests.support.engine",
+    "tests.support.harness",
+    "tests.support.cli",
+    "tests.support.images",
+]
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from dshd.environment.spares import Spares
 from dshd.llm import ModelClient
 from dshd.log.store import Store
 from dshd.sandbox import Engine
+from dshd.sandbox.contexts import docker_variables
 from dshd.workspace import Projects
 
 
@@ -27,6 +28,7 @@ class Services:
     spares: Spares = field(default_factory=Spares)
     room: Room = field(default_factory=Room)
     tidying: anyio.Lock = field(default_factory=anyio.Lock)
+    abandoned: set[str] = field(default_factory=set)  # the containers of removed sessions
     _engines: dict[frozenset[tuple[str, str]], Engine] = field(default_factory=dict)
 
     @property
@@ -36,7 +38,7 @@ class Services:
 
     def engine(self, env: Mapping[str, str]) -> Engine:
         """The engine that a client's environment names."""
-        key = frozenset(item for item in env.items() if item[0].startswith("DOCKER_"))
+        key = frozenset(docker_variables(env).items())
         if key not in self._engines:
             self._engines[key] = Engine(env, self.home)
         return self._engines[key]
