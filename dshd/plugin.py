@@ -1,7 +1,7 @@
 """All that a plugin's author imports. These names stay; the modules behind them may move."""
 
+from dshd.agent.extensions.plugins import Batches, Choice, Loop, Plugin, Reject, Tighten, Where
 from dshd.agent.loops import default_loop, until_model_stops
-from dshd.agent.plugins import Batches, Choice, Loop, Plugin, Reject, Tighten, Where
 from dshd.agent.step import take_step
 from dshd.agent.turn import Turn
 from dshd.llm import Decoder, Deltas, Dialect, ModelError

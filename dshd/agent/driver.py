@@ -8,19 +8,17 @@ import anyio
 
 from dshd.agent.cancellation import Cancellation
 from dshd.agent.endings import ABORTED, reason_for
+from dshd.agent.extensions.plugins import Loop
 from dshd.agent.loops import compact_all, default_loop, find_loop
-from dshd.agent.plugins import Loop
+from dshd.agent.outcome.settle import settle
+from dshd.agent.outcome.standing import Standing
+from dshd.agent.outcome.testing import RunTests, Tests
 from dshd.agent.prepare import following_policy, prepare
 from dshd.agent.questions import AskUser
 from dshd.agent.recovery import recover
-from dshd.agent.settle import settle
-from dshd.agent.skills import ReadSkill
-from dshd.agent.standing import Standing
 from dshd.agent.subtask import Task
 from dshd.agent.terms import Terms, tools_of
-from dshd.agent.testing import RunTests, Tests
 from dshd.agent.turn import Turn
-from dshd.config.mcp import MCP_PREFIX
 from dshd.log.database import LogFailure
 from dshd.log.progress import Progress
 from dshd.tools.todo import SetTodos
@@ -29,6 +27,8 @@ from dshd.wire.options import Options
 
 if TYPE_CHECKING:
     from dshd.agent.session import Session
+
+_NOT_FOR_SUBTASKS = (SetTodos, AskUser, Task)
 
 
 @dataclass
@@ -81,16 +81,16 @@ async def _run(session: "Session", job: Job) -> EndReason:
     session.observe_with(turn.seams)
     if job.direct is compact_all:  # it needs no sandbox, and held work must stay held
         return await compact_all(turn)
+    loop = job.direct or find_loop(terms.options.loop, terms.plugins)
+    tests = Tests(turn)
     turn.tools = [
         *tools_of(terms.plugins),
         SetTodos(),
         AskUser(turn),
         Task(turn, session.run_subtask),
     ]
-    tests = Tests(turn)
     if tests.command or job.direct:  # a client that calls it is told how to set a command
         turn.tools.append(RunTests(tests))
-    loop = job.direct or find_loop(terms.options.loop, terms.plugins)
     with following_policy(turn):
         with turn.cancellation.interruptible():
             await prepare(turn, for_model=not job.direct)
@@ -126,9 +126,7 @@ async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:
         job.cancellation,
         parent,
     )
-    turn.tools = tools_of(parent.terms.plugins)
-    turn.tools += [tool for tool in parent.tools if isinstance(tool, ReadSkill | RunTests)]
-    turn.tools += [tool for tool in parent.tools if tool.name.startswith(MCP_PREFIX)]
+    turn.tools = [tool for tool in parent.tools if not isinstance(tool, _NOT_FOR_SUBTASKS)]
     turn.system = parent.system
     session.observe_with(turn.seams)
     return await default_loop(turn)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dshd.agent.endings import Halt
-from dshd.agent.plugins import Reject
+from dshd.agent.extensions.plugins import Reject
 from dshd.agent.turn import Turn
 from dshd.log.inbox import Inbox
 from dshd.log.summary import Summary

@@ -5,12 +5,13 @@ It is called again in the same turn if the tests then fail, with the failures in
 
 from collections.abc import Mapping
 
-from dshd.agent.compaction import summarise
+from dshd.agent.calls import run_calls
+from dshd.agent.context.compaction import summarise
 from dshd.agent.endings import ABORTED, COMPLETED
-from dshd.agent.plugins import Loop, Plugin
-from dshd.agent.report import final_text
+from dshd.agent.extensions.plugins import Loop, Plugin
+from dshd.agent.history.report import final_text
 from dshd.agent.request import choose_endpoint
-from dshd.agent.step import run_calls, take_step
+from dshd.agent.step import take_step
 from dshd.agent.turn import Turn
 from dshd.approvals.gate import explain_refusal
 from dshd.config.toml import nearest

@@ -1,12 +1,12 @@
 """A turn's way in: the policy, the sandbox's files, and what the model is told of its situation."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date
 
 import anyio
 
-from dshd.agent.prompt import brief
+from dshd.agent.context.prompt import brief
 from dshd.agent.turn import Turn
 from dshd.environment import Environment, Plan
 from dshd.log.session import SessionLog
@@ -87,8 +87,7 @@ def following_policy(turn: Turn) -> Iterator[None]:
             turn.door.follow_policy()
 
     async def watch() -> None:
-        # With no watcher to be had, edits still take effect: each decision looks at the files.
-        with watching, suppress(Exception):
+        with watching:
             await anyio.sleep(_WATCH_AFTER_SECONDS)
             await rules.watch()
 

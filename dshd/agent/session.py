@@ -11,13 +11,14 @@ import anyio
 
 from dshd.agent.driver import Job, run_turn
 from dshd.agent.endings import reason_for
+from dshd.agent.extensions.mcp import McpServers
+from dshd.agent.extensions.plugins import Loop
+from dshd.agent.extensions.seams import Seams
 from dshd.agent.feed import Feed
-from dshd.agent.mcp import McpServers
-from dshd.agent.plugins import Loop
+from dshd.agent.history.report import task_ended, turn_report
+from dshd.agent.outcome.receipts import ReceiptKeeper
 from dshd.agent.prepare import tell_model
-from dshd.agent.receipts import ReceiptKeeper
-from dshd.agent.report import task_ended, turn_report
-from dshd.agent.seams import Seams
+from dshd.agent.recovery import recover
 from dshd.agent.services import Services
 from dshd.agent.terms import Terms
 from dshd.agent.turn import Turn
@@ -64,6 +65,8 @@ class Session:
     async def submit(self, item: InboxQueued, settings: Settings | None) -> int:
         """Queue input, and give its seq once it is on disk."""
         self._refuse_if_closed()
+        if item.lane != "inject":
+            self._refuse_other_flags(settings)
         seq = self.log.append(item).seq
         try:
             await self.log.sync()
@@ -100,6 +103,7 @@ class Session:
         child._drive()
         with anyio.CancelScope(shield=True):  # it drains by itself once the call is cancelled
             await job.ended.wait()
+        recover(child.log)  # it has no next turn to do so
         self.log.append(task_ended(parent.number, child.log.id, child.log.history))
         return turn_report(child.log.id, child.log.history, None)
 
@@ -188,6 +192,20 @@ class Session:
         if settings and settings.options:
             return settings.options.continuing(earlier)
         return earlier.model_copy(update={"trust": False})
+
+    def _refuse_other_flags(self, settings: Settings | None) -> None:
+        """All that is queued shares the next turn, and so its flags."""
+        if not (self._woken and self.log.view(Inbox).has_followups()):
+            return
+        queued = self._woken.options
+        if (
+            self.options_for(settings).model_copy(update={"ask": queued.ask, "trust": queued.trust})
+            != queued
+        ):
+            raise Conflict(
+                f"Session {self.log.id} already has input waiting for a turn with other flags.",
+                "Wait for that turn, or add to it with `dshd followup`.",
+            )
 
     def _job(self, settings: Settings | None) -> Job:
         if settings:

@@ -8,9 +8,9 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from dshd.agent.receipts import read_receipts, restore
+from dshd.agent.history.report import turn_span
+from dshd.agent.outcome.receipts import read_receipts, restore
 from dshd.agent.recovery import recover
-from dshd.agent.report import turn_span
 from dshd.agent.services import Services
 from dshd.agent.session import Session
 from dshd.log.database import Database, LogFailure

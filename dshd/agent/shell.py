@@ -1,8 +1,8 @@
 """`dshd shell` as a turn, whose changes are held."""
 
+from dshd.agent.calls import run_calls
 from dshd.agent.endings import ABORTED, COMPLETED
 from dshd.agent.prepare import tell_model
-from dshd.agent.step import run_calls
 from dshd.agent.turn import Turn
 from dshd.tools.terminal import Terminal
 from dshd.tools.toolbox import Toolbox

@@ -1,26 +1,18 @@
 """One step: take input, get a reply, run its calls, and say whether the turn is over."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 import anyio
 
-from dshd.agent.compaction import make_room, recover_from_overflow
+from dshd.agent.calls import run_calls
+from dshd.agent.context.compaction import make_room, recover_from_overflow
 from dshd.agent.endings import ABORTED, COMPLETED
 from dshd.agent.intake import take_input
 from dshd.agent.request import Endpoint, choose_endpoint, request_reply
-from dshd.agent.scheduler import Scheduler
 from dshd.agent.turn import Turn
 from dshd.llm import ModelError, is_prose_call
-from dshd.log.database import LogFailure
-from dshd.sandbox import Sandbox
-from dshd.tools.base import CallContext, Relay
-from dshd.tools.pipeline import NoSandbox, Pipeline
 from dshd.tools.toolbox import Toolbox
-from dshd.wire.errors import DshdError
-from dshd.wire.events.loop import AssistantMessage, EndReason, RequestHeader, ToolCall, ToolResult
-from dshd.wire.messages import Call
-from dshd.wire.notices import Notice
+from dshd.wire.events.loop import AssistantMessage, EndReason, RequestHeader, ToolResult
 
 _MAX_TOKENS = EndReason(
     kind="max-tokens",
@@ -65,49 +57,6 @@ async def take_step(turn: Turn, toolbox: Toolbox) -> EndReason | None:
     if (reason := _judge(turn, toolbox, reply, results)) is None:
         turn.notes += await turn.instructions.met_by(calls, turn.cwd, turn.log)
     return reason
-
-
-async def run_calls(
-    turn: Turn,
-    toolbox: Toolbox,
-    calls: Sequence[Call],
-    relay: Relay | None = None,
-    *,
-    only_reads: bool = False,
-) -> list[ToolResult]:
-    """Pass calls through the pipeline, in the open step."""
-
-    async def sandbox() -> Sandbox:
-        try:
-            return await (turn.workspace.sandbox_to_read() if only_reads else turn.sandbox())
-        except LogFailure:
-            raise
-        except DshdError as error:
-            raise NoSandbox(error.cause, error.cure) from error
-
-    def context(call_id: str) -> CallContext:
-        return CallContext(
-            call_id=call_id,
-            sandbox=sandbox,
-            cwd=turn.cwd,
-            stop=turn.calls[call_id].stop,
-            preview=lambda text: turn.feed.publish(
-                Notice(kind="output", text=text, call_id=call_id)
-            ),
-            relay=relay,
-            takes_images=not turn.route or bool(turn.route.takes_images),
-        )
-
-    step = turn.step
-    logged = [
-        ToolCall(turn=turn.number, step=step, call_id=c.id, name=c.name, arguments=c.arguments)
-        for c in calls
-    ]
-    pipeline = Pipeline(turn.log, toolbox, turn.gate, turn.seams, turn.cwd)
-    with ExitStack() as stack:
-        turn.calls = {call.id: stack.enter_context(turn.cancellation.child()) for call in calls}
-        stack.callback(turn.calls.clear)
-        return await Scheduler(pipeline, turn.calls, context).run(logged)
 
 
 async def _reply_while_saving(

@@ -1,5 +1,6 @@
 """The terms that a turn runs under: a client's flags and environment, config files and policy."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,8 +9,8 @@ from typing import Any
 
 import anyio
 
-from dshd.agent.notify import Notify
-from dshd.agent.plugins import Plugin, load_plugin
+from dshd.agent.extensions.notify import Notify
+from dshd.agent.extensions.plugins import Plugin, load_plugin
 from dshd.config.models import Model, resolve_model
 from dshd.config.paths import Home
 from dshd.config.project import ProjectConfig, load_project_config
@@ -38,6 +39,7 @@ class Terms:
         cls, home: Home, root: Path, options: Options, env: Mapping[str, str]
     ) -> "Terms":
         def read_files() -> Terms:
+            for_host = {**env, "PATH": _path_outside(root, env)}
             config = load_user_config(home)
             project = load_project_config(home, root, trust=options.trust)
             choice = options.policy or DEFAULT_PRESET
@@ -46,8 +48,8 @@ class Terms:
             )
             plugins = _load_plugins(config)
             if config.notify:
-                plugins["notify"] = Notify(config.notify, root, env)
-            return cls(options, env, config, project, LivePolicy(load), plugins)
+                plugins["notify"] = Notify(config.notify, root, for_host)
+            return cls(options, for_host, config, project, LivePolicy(load), plugins)
 
         return await anyio.to_thread.run_sync(read_files)
 
@@ -70,6 +72,12 @@ class Terms:
         tree = self.config.workspace
         limits = TreeLimits(tree.max_files, tree.max_size, tree.max_file_size)
         return Scope(self.rules.policy.hides, self.project.include, limits)
+
+
+def _path_outside(project: Path, env: Mapping[str, str]) -> str:
+    """So that no command on the host can find a program that the model wrote."""
+    folders = filter(os.path.isabs, os.get_exec_path(env))
+    return os.pathsep.join(f for f in folders if not Path(f).resolve().is_relative_to(project))
 
 
 async def configured_plugins(home: Home) -> dict[str, Plugin]:

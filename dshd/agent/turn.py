@@ -8,14 +8,14 @@ from typing import Any
 
 from dshd.agent.budget import Budget
 from dshd.agent.cancellation import Cancellation
-from dshd.agent.checkpoints import Checkpoints
-from dshd.agent.derivation import Derivation
+from dshd.agent.context.derivation import Derivation
+from dshd.agent.context.instructions import Instructions
+from dshd.agent.extensions.notify import Notify
+from dshd.agent.extensions.seams import Seams
 from dshd.agent.feed import Feed
-from dshd.agent.instructions import Instructions
 from dshd.agent.network import Door
-from dshd.agent.notify import Notify
+from dshd.agent.outcome.checkpoints import Checkpoints
 from dshd.agent.repeats import Repeats
-from dshd.agent.seams import Seams
 from dshd.agent.services import Services
 from dshd.agent.terms import Terms, dialects_of
 from dshd.approvals.gate import Gate

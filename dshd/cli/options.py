@@ -87,7 +87,7 @@ sandbox_options = _stack(
 )
 
 _COUNT = click.IntRange(min=1)
-_AMOUNT = click.FloatRange(min=0, min_open=True)
+_AMOUNT = click.FloatRange(min=0, max=1e9, min_open=True)
 
 model_options = _stack(
     click.option(

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import Receive, Scope, Send
 
-from dshd.agent.report import turn_report
+from dshd.agent.history.report import turn_report
 from dshd.agent.session import Session
 from dshd.agent.sessions import Sessions
 from dshd.log.session import SessionLog

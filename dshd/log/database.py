@@ -129,8 +129,9 @@ class Database:
         return self._select("parent IS NULL AND project = ?", to_json(project), limit=limit)
 
     def latest(self, project: str) -> list[SessionInfo]:
-        """The newest session that can hold work, if there is one."""
-        where = "parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL"
+        """The newest session that has been given something to do, other than to run tests."""
+        where = """parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL
+                   AND (json_extract(json, '$.turns') OR json_extract(json, '$.title') != '')"""
         return self._select(where, to_json(project), limit=1)
 
     def project_events(self, project: str, kind: str) -> list[str]:

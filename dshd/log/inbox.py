@@ -29,5 +29,8 @@ class Inbox:
     def for_next_step(self) -> dict[int, InboxQueued]:
         return {seq: item for seq, item in self._waiting.items() if item.lane != "followup"}
 
+    def has_followups(self) -> bool:
+        return any(item.lane == "followup" for item in self._waiting.values())
+
     def calls_for_a_turn(self) -> bool:
         return any(item.lane != "inject" for item in self._waiting.values())

@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 import pytest
 
-from dshd.agent.plugins import Plugin
+from dshd.agent.extensions.plugins import Plugin
 from dshd.llm.scripted import Reply, Script
 from dshd.testing.harness import Harness, open_harness
 from dshd.wire.events.loop import AssistantMessage, RequestStart, ToolCall, ToolResult, UserMessage

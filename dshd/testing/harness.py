@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import anyio
 
-from dshd.agent import plugins as registry
-from dshd.agent.audit import audit
-from dshd.agent.plugins import Plugin
-from dshd.agent.report import each, turn_report
+from dshd.agent.extensions import plugins as registry
+from dshd.agent.extensions.plugins import Plugin
+from dshd.agent.history.audit import audit
+from dshd.agent.history.report import each, turn_report
 from dshd.agent.session import Session
 from dshd.agent.sessions import Sessions
 from dshd.config.paths import Home

@@ -1,12 +1,13 @@
 """What a client chooses for the turns that it wakes."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from dshd.wire.base import Wire
 
 ApplyMode = Literal["auto", "verified", "never"]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 AskMode = Literal["wait", "deny"]
 
 
@@ -25,8 +26,8 @@ class Options(Wire):
     repair: int = Field(default=2, ge=0)
     max_steps: PositiveInt | None = None  # a limit not set here comes from the user's config
     max_tokens: PositiveInt | None = None
-    max_cost: PositiveFloat | None = None
-    max_seconds: PositiveFloat | None = None
+    max_cost: Amount | None = None
+    max_seconds: Amount | None = None
 
     def continuing(self, earlier: "Options") -> "Options":
         """These options, keeping what defines the session unless they name something else."""

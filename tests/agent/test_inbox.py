@@ -3,6 +3,7 @@ import pytest
 
 from dshd.llm.scripted import Reply
 from dshd.log.database import Database, LogFailure
+from dshd.wire.errors import Conflict
 from dshd.wire.events.loop import ToolResult, TurnStart, UserMessage
 from tests.support.harness import alone, texts
 
@@ -97,6 +98,18 @@ async def test_input_without_options_never_loosens_the_session(harness):
         ("read-only", "never", False),
         ("read-only", "auto", False),
     ]
+
+
+async def test_queued_input_never_runs_under_the_flags_of_later_input(harness, gates):
+    await in_a_call(harness, gates)
+    await harness.send("careful", apply="never")
+    with pytest.raises(Conflict, match="other flags"):
+        await harness.send("careless", apply="auto")
+    await harness.send("the same")
+    gates.open("a")
+    await harness.idle()
+    assert harness.logged(TurnStart)[-1].options.apply == "never"
+    assert delivered(harness)[1:] == [(2, 1, "careful"), (2, 1, "the same")]
 
 
 def fail_commits(monkeypatch, when):

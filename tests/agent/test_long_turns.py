@@ -6,7 +6,7 @@ from functools import partial
 import anyio
 import pytest
 
-from dshd.agent.compaction import _old_count
+from dshd.agent.context.compaction import _old_count
 from dshd.agent.loops import compact_all, one_call
 from dshd.llm.scripted import Reply
 from dshd.log.fullness import Fullness
@@ -231,7 +231,7 @@ async def test_compacting_lands_none_of_the_work_that_is_held(harness):
 
 
 async def test_a_long_turn_is_snapshotted_while_the_model_answers(harness, monkeypatch):
-    monkeypatch.setattr("dshd.agent.checkpoints.INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("dshd.agent.outcome.checkpoints.INTERVAL_SECONDS", 0)
     harness.model.script = [Reply(calls=[bash("touch made")]), Reply("Hm", stall=True)]
     await harness.send("go")
     await anyio.to_thread.run_sync(harness.model.wait_for_stall)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from dshd.agent.report import each
+from dshd.agent.history.report import each
 from dshd.llm.scripted import Reply
 from dshd.wire.events.loop import RequestHeader, TaskStarted, ToolResult
 from dshd.wire.events.mcp import McpUnavailable

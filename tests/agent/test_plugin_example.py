@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dshd.agent import plugins
+from dshd.agent.extensions import plugins
 from dshd.llm.scripted import Reply
 from dshd.testing import open_harness
 from dshd.testing.conformance import LoopConformance

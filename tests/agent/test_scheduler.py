@@ -220,7 +220,7 @@ async def test_a_call_whose_result_is_lost_closes_as_unknown(harness, gates, mon
     gates.open("a")
     harness.model.script = [Reply(calls=[alone("a")])]
     with monkeypatch.context() as patch:
-        patch.setattr("dshd.agent.seams.Seams.post_execute", lose_it)
+        patch.setattr("dshd.agent.extensions.seams.Seams.post_execute", lose_it)
         assert (await harness.run()).reason == "error"
     assert outcomes(harness) == []
     await harness.run("again")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from dshd.agent.plugins import Choice, Plugin, Reject, Tighten
+from dshd.agent.extensions.plugins import Choice, Plugin, Reject, Tighten
 from dshd.llm import DIALECTS
 from dshd.llm.scripted import Reply
 from dshd.log.inbox import Inbox

@@ -23,8 +23,8 @@ from hypothesis import event as note_reached
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from dshd.agent import plugins
-from dshd.agent.audit import checker
+from dshd.agent.extensions import plugins
+from dshd.agent.history.audit import checker
 from dshd.config.paths import Home
 from dshd.daemon.server import open_sessions
 from dshd.llm.scripted import Reply, ScriptedModel

@@ -1,6 +1,6 @@
 import json
 
-from dshd.agent.report import session_stats
+from dshd.agent.history.report import session_stats
 from dshd.llm.scripted import Reply
 from dshd.wire.events import loop
 from dshd.wire.messages import Usage

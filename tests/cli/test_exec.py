@@ -1,7 +1,9 @@
 import hashlib
 import signal
 
+from dshd.llm.scripted import Reply
 from tests.support.cli import docker, wait_for
+from tests.support.harness import bash
 
 
 def test_output_and_exit_code_are_passed_on_and_changes_land(dshd):
@@ -45,3 +47,15 @@ def test_a_reader_that_goes_away_stops_the_command(dshd):
         running.stdout.close()
         assert running.stderr.read() == ""
     assert wait_for(lambda: dshd.data("turn/end"))[0]["reason"]["kind"] == "aborted"
+
+
+def test_looking_at_held_work_neither_lands_it_nor_changes_the_sessions_flags(dshd, model):
+    model.script = [Reply(calls=[bash("echo draft > held")])]
+    session = dshd.json("run", "--apply", "never", "go")["session"]
+    dshd.client.create()  # as an editor does for a new thread: it is not the latest
+    assert dshd("exec", "-c", "cat held").stdout == "draft\n"
+    assert dshd.client.session().id == session
+    dshd("followup", "more")
+    assert dshd.json("attach")["held"] == ["held"]
+    assert dshd.json("run", "-c", "--apply", "verified", "more", code=4)["verdict"] == "untested"
+    assert list(dshd.project.iterdir()) == []

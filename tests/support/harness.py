@@ -5,7 +5,7 @@ from collections import defaultdict
 import anyio
 import pytest
 
-from dshd.agent.plugins import Plugin
+from dshd.agent.extensions.plugins import Plugin
 from dshd.testing import open_harness
 from dshd.tools.base import Arguments, Tool
 from dshd.wire.events.loop import ToolOutput

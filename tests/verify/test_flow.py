@@ -5,10 +5,10 @@ from threading import Thread
 
 import pytest
 
-from dshd.agent import held
+from dshd.agent.extensions.plugins import Plugin
+from dshd.agent.history.report import turn_report
 from dshd.agent.loops import until_model_stops
-from dshd.agent.plugins import Plugin
-from dshd.agent.report import turn_report
+from dshd.agent.outcome import held
 from dshd.llm.scripted import Reply
 from dshd.testing import open_harness
 from dshd.tools.toolbox import Toolbox

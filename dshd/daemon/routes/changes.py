@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Response
 
-from dshd.agent import held as work
+from dshd.agent.outcome import held as work
 from dshd.agent.session import Session
 from dshd.daemon.http import Cwd, Opened, content, new_router
 from dshd.wire import api

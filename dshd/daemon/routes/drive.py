@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from dshd.agent.extensions.plugins import Loop
 from dshd.agent.loops import compact_all, find_loop, one_call
-from dshd.agent.plugins import Loop
 from dshd.agent.session import Session
 from dshd.agent.terms import Terms
 from dshd.daemon.http import AllSessions, Cwd, EventStream, Frames, Opened, new_router

@@ -5,7 +5,7 @@ from typing import Annotated
 import anyio
 from fastapi import Header, Query, Response
 
-from dshd.agent import audit, report
+from dshd.agent.history import audit, report
 from dshd.agent.terms import configured_plugins
 from dshd.daemon.http import (
     AllSessions,

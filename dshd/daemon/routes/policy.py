@@ -4,7 +4,7 @@ from pathlib import Path
 
 import anyio
 
-from dshd.agent.audit import redecide
+from dshd.agent.history.audit import redecide
 from dshd.agent.sessions import Sessions
 from dshd.agent.terms import configured_plugins
 from dshd.daemon.http import AllSessions, Cwd, new_router

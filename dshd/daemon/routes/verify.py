@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from dshd.agent.outcome.testing import NO_COMMAND, run_on_host_files
 from dshd.agent.terms import Terms
-from dshd.agent.testing import NO_COMMAND, run_on_host_files
 from dshd.daemon.http import AllSessions, Cwd, EventStream, new_router
 from dshd.daemon.routes.drive import stream_turn
 from dshd.wire.errors import UsageError

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import anyio
 
-from dshd.agent.screening import Screened, screen
+from dshd.agent.outcome.screening import Screened, screen
+from dshd.agent.outcome.standing import Standing, hold_to
 from dshd.agent.session import Session
-from dshd.agent.standing import Standing, hold_to
 from dshd.agent.terms import Terms
 from dshd.log.summary import Summary
 from dshd.wire.api import Applied, Apply, Kept

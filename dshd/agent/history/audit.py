@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import anyio
 
-from dshd.agent.derivation import Derivation
-from dshd.agent.plugins import Plugin
+from dshd.agent.context.derivation import Derivation
+from dshd.agent.extensions.plugins import Plugin
 from dshd.agent.terms import dialects_of, tools_of
 from dshd.log.invariants import Checker
 from dshd.log.store import Store

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dshd.agent.endings import ABORTED, Halt
-from dshd.agent.standing import Standing, hold_to
-from dshd.agent.testing import NO_COMMAND, Tests
+from dshd.agent.outcome.standing import Standing, hold_to
+from dshd.agent.outcome.testing import NO_COMMAND, Tests
+from dshd.agent.outcome.write_rules import Passage, pass_write_rules
 from dshd.agent.turn import Turn
-from dshd.agent.write_rules import Passage, pass_write_rules
 from dshd.wire.events.loop import EndReason
 from dshd.wire.events.verify import HandedBack
+from dshd.wire.events.workspace import HoldCause
 from dshd.workspace import Candidate
 
 if TYPE_CHECKING:
@@ -26,11 +27,9 @@ async def settle(turn: Turn, reason: EndReason, tests: Tests) -> EndReason | Non
     workspace = turn.workspace
     await workspace.snapshot()
     pending = await workspace.pending()
-    if turn.holds_all or reason.kind != "completed":
-        if pending.changes and turn.holds_all:
-            workspace.hold(pending.paths, "choice", turn.holds_all)
-        elif pending.changes:
-            workspace.hold(pending.paths, "unfinished", "The turn did not complete.")
+    if held := _reason_to_hold_all(turn, reason):
+        if pending.changes:
+            workspace.hold(pending.paths, *held)
         return reason
     passage = Passage(list(pending.paths), {})
     if pending.changes and turn.terms.options.apply != "never":
@@ -52,11 +51,21 @@ async def settle(turn: Turn, reason: EndReason, tests: Tests) -> EndReason | Non
     return reason
 
 
-def _needs_verdict(turn: Turn, tests: Tests) -> bool:
-    """A person's own command is not tested unasked, but it must not carry a model's work past."""
+def _reason_to_hold_all(turn: Turn, reason: EndReason) -> tuple[HoldCause, str] | None:
     standing = turn.log.view(Standing)
+    if turn.holds_all:
+        return "choice", turn.holds_all
+    if reason.kind != "completed":
+        return "unfinished", "The turn did not complete."
+    if standing.direct and standing.inherits_work:  # looking at held work must not land it
+        return "choice", "The session already held work of the model's."
+    return None
+
+
+def _needs_verdict(turn: Turn, tests: Tests) -> bool:
+    """A person's own command is not tested unasked."""
     asked = turn.terms.options.apply == "verified"
-    return bool(tests.command) and (not standing.direct or standing.inherits_work or asked)
+    return bool(tests.command) and (asked or not turn.log.view(Standing).direct)
 
 
 async def _judge(turn: Turn, tests: Tests, candidate: Candidate, *, changed: bool) -> bool:

@@ -1,9 +1,6 @@
 """A session's MCP servers: started for the first turn that has a model, and kept until it rests."""
 
 import importlib
-import os
-from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -63,14 +60,6 @@ class McpServers:
             await self._links.pop(name).close()
         if name not in self._links:
             turn.feed.publish(Notice(kind="progress", text=f"Starting the MCP server {name}"))
-            host_env = _host_environment(env, turn.root)
+            host_env = {name: env[name] for name in (*_PASSED_ON, "PATH") if name in env}  # no keys
             self._links[name] = Link(turn.services.tasks, server, host_env, written.secrets(env))
         return self._links[name]
-
-
-def _host_environment(env: Mapping[str, str], project: Path) -> dict[str, str]:
-    """No keys, and no way to find a program that the model wrote."""
-    folders = filter(os.path.isabs, os.get_exec_path(env))
-    outside = (folder for folder in folders if not Path(folder).resolve().is_relative_to(project))
-    passed = {name: env[name] for name in _PASSED_ON if name in env}
-    return passed | {"PATH": os.pathsep.join(outside)}

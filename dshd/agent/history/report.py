@@ -64,6 +64,7 @@ def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
     (start,) = each(loop.TurnStart, events)
     wanted = not start.direct or start.options.apply == "verified"
     doubted = wanted and verdict not in ("verified", "exit-ok", "untested")
+    obstructed |= not doubted and any(kept.cause == "verdict" for kept in held)
     return TurnReport(
         session=session,
         turn=end.turn,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from dshd.agent.instructions import as_text, down_to
+from dshd.agent.context.instructions import as_text, down_to
 from dshd.config.limits import MIB
 from dshd.config.toml import nearest
 from dshd.policy.actions import WORKSPACE, Action

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from dshd.agent.plugins import Plugin
+from dshd.agent.extensions.plugins import Plugin
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import TurnEnd
 from dshd.wire.events.policy import ApprovalAsked

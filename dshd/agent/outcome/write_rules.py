@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from dshd.agent.screening import screen
+from dshd.agent.outcome.screening import screen
 from dshd.agent.turn import Turn
 from dshd.policy import Decision
 from dshd.wire.events import Event, Payload

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dshd.agent.instructions import as_text
-from dshd.agent.skills import ReadSkill, Skill, find_skills
+from dshd.agent.context.instructions import as_text
+from dshd.agent.context.skills import ReadSkill, Skill, find_skills
 from dshd.agent.turn import Turn
 from dshd.log.sendable import sendable_text
 from dshd.log.summary import Summary

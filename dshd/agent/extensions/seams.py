@@ -10,7 +10,7 @@ import anyio
 from pydantic import NonNegativeFloat, TypeAdapter
 
 from dshd.agent.endings import Halt
-from dshd.agent.plugins import Batches, Choice, Plugin, Reject, Tighten, Where
+from dshd.agent.extensions.plugins import Batches, Choice, Plugin, Reject, Tighten, Where
 from dshd.llm import ModelError
 from dshd.log.progress import Progress
 from dshd.log.session import SessionLog

@@ -1,0 +1,59 @@
+"""Hands a step's calls to the scheduler, with all that tools need from the turn."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from dshd.agent.scheduler import Scheduler
+from dshd.agent.turn import Turn
+from dshd.log.database import LogFailure
+from dshd.sandbox import Sandbox
+from dshd.tools.base import CallContext, Relay
+from dshd.tools.pipeline import NoSandbox, Pipeline
+from dshd.tools.toolbox import Toolbox
+from dshd.wire.errors import DshdError
+from dshd.wire.events.loop import ToolCall, ToolResult
+from dshd.wire.messages import Call
+from dshd.wire.notices import Notice
+
+
+async def run_calls(
+    turn: Turn,
+    toolbox: Toolbox,
+    calls: Sequence[Call],
+    relay: Relay | None = None,
+    *,
+    only_reads: bool = False,
+) -> list[ToolResult]:
+    """Pass calls through the pipeline, in the open step."""
+
+    async def sandbox() -> Sandbox:
+        try:
+            return await (turn.workspace.sandbox_to_read() if only_reads else turn.sandbox())
+        except LogFailure:
+            raise
+        except DshdError as error:
+            raise NoSandbox(error.cause, error.cure) from error
+
+    def context(call_id: str) -> CallContext:
+        return CallContext(
+            call_id=call_id,
+            sandbox=sandbox,
+            cwd=turn.cwd,
+            stop=turn.calls[call_id].stop,
+            preview=lambda text: turn.feed.publish(
+                Notice(kind="output", text=text, call_id=call_id)
+            ),
+            relay=relay,
+            takes_images=not turn.route or bool(turn.route.takes_images),
+        )
+
+    step = turn.step
+    logged = [
+        ToolCall(turn=turn.number, step=step, call_id=c.id, name=c.name, arguments=c.arguments)
+        for c in calls
+    ]
+    pipeline = Pipeline(turn.log, toolbox, turn.gate, turn.seams, turn.cwd)
+    with ExitStack() as stack:
+        turn.calls = {call.id: stack.enter_context(turn.cancellation.child()) for call in calls}
+        stack.callback(turn.calls.clear)
+        return await Scheduler(pipeline, turn.calls, context).run(logged)

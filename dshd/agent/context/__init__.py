@@ -1,0 +1,1 @@
+"""What the model is told, and keeping it within the context window."""

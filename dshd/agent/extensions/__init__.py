@@ -1,0 +1,1 @@
+"""What users add: plugins and their seams, MCP servers, and the notify command."""

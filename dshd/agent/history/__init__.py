@@ -1,0 +1,1 @@
+"""Reading a stored session again: reports, audits and replays."""
