@@ -8,6 +8,7 @@ from typing import IO
 
 from dshd.config.paths import Home
 from dshd.config.socket import connect, socket_path, try_lock
+from dshd.config.startup import hurry
 from dshd.wire.errors import DshdError
 
 
@@ -32,6 +33,7 @@ def _listen(home: Home) -> socket.socket:
 
 
 def main() -> None:
+    hurry()
     home = Home.find()
     os.chdir("/")
     try:
