@@ -2,14 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench engine
+.PHONY: demo test lint bench programs engine
 
 demo: engine $(INSTALLED)
 	@$(BIN)/python examples/demo.py $(if $(LIVE),--live)
 
-test: lint engine
-	@scripts/test-programs
-	$(BIN)/pytest -q -n 3
+test:
+	@$(MAKE) --no-print-directory -j2 lint programs
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -17,8 +17,11 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: engine $(INSTALLED)
+bench: programs $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/run
+
+programs: engine
+	@scripts/test-programs
 
 engine:
 	@scripts/dev-engine up

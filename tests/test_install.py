@@ -3,9 +3,10 @@
 import re
 import subprocess
 import sys
-import sysconfig
 import venv
 from pathlib import Path
+
+import click
 
 from dshd.llm.scripted import Reply
 from tests.support.harness import bash
@@ -40,7 +41,7 @@ def test_the_wheel_runs_a_task_with_its_own_presets_and_recipes(own_dshd, model,
     subprocess.run([*pip, *tmp_path.glob("*.whl")], check=True, capture_output=True)
     # Dependencies come from this environment. Its own .pth files, which lead here, are not read.
     (packages,) = installed.glob("lib/*/site-packages")
-    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependencies.pth").write_text(str(Path(click.__file__).parents[1]))
 
     def installed_dshd(*arguments):
         command = [installed / "bin/dshd", *arguments]

@@ -78,7 +78,7 @@ async def test_a_plugins_loop_is_repaired_and_its_subtask_is_not(tmp_path, base_
         report = await harness.run(test=CHECK, loop="bare")
 
         assert "cannot land" in texts(harness.model.requests[4])[-1][1]
-        assert (report.verdict, report.exit_code, report.steps) == ("exit-ok", 0, 4)
+        assert (report.verdict, report.exit_code, report.steps) == ("exit-ok", 0, 6)
 
 
 async def test_a_repair_does_not_ask_for_the_plan_again(harness):
