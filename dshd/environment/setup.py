@@ -1,6 +1,5 @@
 """Running the project's `setup` command in a sandbox."""
 
-import re
 from collections import deque
 from collections.abc import AsyncIterator, Mapping
 
@@ -8,6 +7,7 @@ from anyio.abc import ByteReceiveStream
 
 from dshd.environment.errors import SetupFailed
 from dshd.environment.secrets import Secrets
+from dshd.environment.styling import unstyled
 from dshd.log.session import SessionLog
 from dshd.sandbox import Exit, Sandbox
 from dshd.sandbox.images import Progress
@@ -16,7 +16,6 @@ from dshd.wire.events.environment import SetupEnded, SetupStarted
 _SECONDS = 3600
 _TAIL_LINES = 25
 _LONGEST_READ, _LONGEST_SHOWN = 1 << 16, 300
-_STYLING = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 async def run_setup(
@@ -36,7 +35,7 @@ async def run_setup(
     async with sandbox.spawn(argv, env={**env, **secrets.values}, timeout=_SECONDS) as process:
         await process.stdin.aclose()
         async for line in _lines(process.stdout):
-            tail.append(secrets.hide(_STYLING.sub("", line))[:_LONGEST_SHOWN])
+            tail.append(secrets.hide(unstyled(line))[:_LONGEST_SHOWN])
             progress(f"  {tail[-1]}")
         ending = await process.wait()
     log.append(SetupEnded(exit_code=ending.exit_code), [seq])

@@ -19,10 +19,13 @@ from typing import Any
 
 import tomlkit
 
-from dshd.verify.paths import RUNNERS
-
 PutBack = Callable[[str, str], str]
 Table = dict[str, Any]
+
+RUNNERS = frozenset(
+    {"pytest", "_pytest", "pluggy", "tox", "nox", "jest", "vitest", "mocha"}
+    | {"python", "python3", "node", "npm", "npx", "pnpm", "yarn", "uv", "go", "cargo", "make"}
+)
 
 # Keys, with * for any part of one. Beside test settings: whatever runs at install, or installs
 # a program or a plugin.
@@ -31,14 +34,17 @@ _PYPROJECT = """
     project.entry-points.pytest11 tool.poetry.plugins.pytest11 tool.flit.entrypoints.pytest11
     build-system.backend-path tool.hatch.build.*hooks tool.hatch.build.force-include
     tool.hatch.build.targets.*.hooks tool.hatch.build.targets.*.force-include
-    tool.hatch.metadata.hooks
+    tool.hatch.metadata.hooks tool.poetry.requires-plugins
     tool.hatch.build.targets.*.shared-* tool.poetry.build tool.pdm.build tool.setuptools.cmdclass
     tool.setuptools.data-files tool.setuptools.script-files tool.setuptools.dynamic.entry-points
 """
-_PACKAGE = "scripts config jest vitest mocha ava tap c8 nyc babel pnpm.patchedDependencies"
+_PACKAGE = """
+    scripts config jest vitest mocha ava tap c8 nyc babel pnpm.patchedDependencies workspaces
+"""
 _CARGO = """
     test patch replace lib.test lib.doctest lib.harness package.autotests profile.test
     profile.dev.debug-assertions profile.dev.overflow-checks workspace.default-members
+    package.build
 """
 
 # These match a line that is new, where a table's lines are its values as `key.key = value`.
@@ -48,11 +54,17 @@ _RUNNER_PACKAGE = re.compile(rf"= (?:{_RUNNER}|@?(?:jest|vitest)[-/].*|expect|ch
 _NO_HARNESS = re.compile(r"\.(?:harness|test) = False")
 # A dependency that does not come from a registry can be anything, under any name.
 _FROM_ELSEWHERE = re.compile(r"@|=>|file:|\b(?:path|file|git|url|find-links) = ")
-_NO_VERSION_RANGE = re.compile(r" = (?!workspace:[*^~]|catalog:)(?:\.|.*[/:])")
+_NO_VERSION_RANGE = re.compile(r" = (?!workspace:[*^~]|catalog:)(?:\.|.*[/:]|.*\.(?i:tar|tgz))")
+_FROM_GIT = re.compile(r"\.git = ")
+_REQUIREMENTS_FILE = r"(?:requirements|constraints)/?[\w.+-]*\.(?:txt|in)"
+_ARCHIVE = r"[\w.-]*\.(?i:zip|whl|tar|t[bgxl]z)\b"
 _NO_PLAIN_REQUIREMENT = re.compile(
-    r"^(?!\s*(?:#|$|--hash|-[rc] \S*(?:requirements|constraints)\S*\.txt"
-    r"|\w[\w.-]*(?:\[[^\]]*\])?\s*(?:$|[<>=!~;#\\])))"
+    rf"^(?!\s*(?:(?:--hash[= ]\S+\s*)*|-[rc] [\w./-]*{_REQUIREMENTS_FILE}\s*)(?:$|#|\\$)"
+    rf"|\s*(?!{_ARCHIVE})\w[\w.-]*(?:\[[^\]]*\])?(?:\s*(?:$|[<>=!~;#])|\s+\\$))"
 )
+_NO_CATALOG_ENTRY = re.compile(r"""^(?!\s*(?:#|$)|catalog:$|\s+\S+: ["']?[\^~]?\d[\w.-]*["']?$)""")
+# To read such a field, the build imports a module, or takes dependencies from any file.
+_COMPUTED = re.compile(r"\.attr = |\battr:|\.source = (?:code|call)|dependencies.*\.file = ")
 _LOCKED_ELSEWHERE = re.compile(
     r"""(?<![\w-])(?:file|link|portal):\S|git\+|"link": true|type = "(?:directory|file|git|url)"|"""
     r"source = \{ (?!registry)"
@@ -64,9 +76,13 @@ _SETUP_DATA = re.compile(
 
 def put_back_for(path: str) -> PutBack | None:
     """How to treat this file, if it is a manifest."""
-    if re.search(r"(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)$", path):
-        return partial(_unless_it_gains, _NO_PLAIN_REQUIREMENT)
+    if re.search(f"{_REQUIREMENTS_FILE}$", path):
+        return requirements
     return _MANIFESTS.get(path.rpartition("/")[2])
+
+
+def requirements(old: str, new: str) -> str:
+    return _unless_it_gains(_NO_PLAIN_REQUIREMENT, old, new)
 
 
 def put_back(how: PutBack, old: str, new: str) -> str:
@@ -145,9 +161,13 @@ def _pyproject_keys(before: Table, after: Table) -> str:
         project.*dependencies dependency-groups build-system tool.uv tool.pdm
         tool.poetry.*dependencies tool.poetry.group tool.poetry.source
     """
+    dynamic = "tool.setuptools.dynamic tool.hatch.version tool.pdm.version"
+    computed = _suspect(_COMPUTED, dynamic, before, after)
     return " ".join(
         [
             _PYPROJECT,
+            computed and f"{computed} project",  # which says what is dynamic
+            _suspect(re.compile(r"\.build-backend = "), "build-system", before, after),
             _suspect(_RUNNER_PACKAGE, "project.name tool.poetry.name", before, after),
             _suspect(_NAMED_LIKE_RUNNER, f"{programs} tool.setuptools.package-dir", before, after),
             _suspect(_FROM_ELSEWHERE, dependencies, before, after),
@@ -172,7 +192,8 @@ def _cargo_keys(before: Table, after: Table) -> str:
         [
             _CARGO,
             _suspect(_NO_HARNESS, "bin example", before, after),
-            _suspect(_FROM_ELSEWHERE, "dev-dependencies", before, after),
+            _suspect(_FROM_ELSEWHERE, "*-dependencies target.*.*-dependencies", before, after),
+            _suspect(_FROM_GIT, "dependencies *.dependencies target", before, after),
         ]
     )
 
@@ -181,9 +202,10 @@ def _setup_cfg_keys(before: Table, after: Table) -> str:
     # A dot in a section's name is matched by *.
     return " ".join(
         [
-            "tool:pytest pytest tox:* testenv* coverage:* aliases",
+            "tool:pytest pytest tox:* testenv* coverage:* aliases global",
             "options*data_files options.scripts options.cmdclass options*entry_points.pytest11",
             _suspect(_RUNNER_PACKAGE, "metadata.name", before, after),
+            _suspect(_COMPUTED, "metadata.version", before, after),
             _suspect(_NAMED_LIKE_RUNNER, "options*entry_points", before, after),
             _suspect(_FROM_ELSEWHERE, "options options*extras_require", before, after),
         ]
@@ -226,8 +248,11 @@ def _is_data(name: str, value: ast.expr) -> bool:
 
 def _setup_py(old: str, new: str) -> str:
     """It is a program that runs at install, so only its data may change. @ starts a URL."""
-    before, after = (ast.dump(_WithoutData().visit(ast.parse(text))) for text in (old, new))
-    return new if before == after and new.count("@") <= old.count("@") else old
+    # As bytes, so that a `coding` line counts: it can turn a comment into code.
+    trees = [ast.parse(text.encode(errors="surrogateescape")) for text in (old, new)]
+    urls_before, urls_after = (ast.dump(tree).count("@") for tree in trees)
+    before, after = (ast.dump(_WithoutData().visit(tree)) for tree in trees)
+    return new if before == after and urls_after <= urls_before else old
 
 
 _toml = partial(_structured, tomllib.loads, tomlkit.dumps)
@@ -238,6 +263,7 @@ _MANIFESTS: dict[str, PutBack] = {
     "package.json": partial(_structured, json.loads, partial(json.dumps, indent=2), _package_keys),
     "setup.cfg": partial(_structured, _load_ini, _dump_ini, _setup_cfg_keys),
     "setup.py": _setup_py,
-    "go.mod": partial(_unless_it_gains, _FROM_ELSEWHERE),
+    "pnpm-workspace.yaml": partial(_unless_it_gains, _NO_CATALOG_ENTRY),
+    **dict.fromkeys(["go.mod", "Pipfile"], partial(_unless_it_gains, _FROM_ELSEWHERE)),
     **dict.fromkeys(_LOCK_FILES.split(), partial(_unless_it_gains, _LOCKED_ELSEWHERE)),
 }

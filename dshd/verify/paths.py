@@ -8,6 +8,8 @@ from functools import cached_property
 
 from pathspec import GitIgnoreSpec
 
+from dshd.verify.hooks import install_hooks, runs_unasked
+from dshd.verify.manifests import RUNNERS, put_back_for
 from dshd.verify.scripts import Reach
 from dshd.workspace.contents import Contents
 from dshd.workspace.trees import parents
@@ -27,15 +29,13 @@ SETTINGS = """
     vitest.workspace.* vite.config.* .mocharc* babel.config.* .babelrc* .swcrc node.config.json
     node_modules/ .npmrc .yarnrc* .yarn/ .pnp.* .pnpmfile.cjs **/patches/*.patch .cargo/
     rust-toolchain rust-toolchain.toml go.work **/vendor/**/testify/
+    poetry.toml bunfig.toml versioneer.py __pycache__/
 """.split()  # noqa: SIM905
 
-RUNNERS = frozenset(
-    {"pytest", "_pytest", "pluggy", "tox", "nox", "jest", "vitest", "mocha"}
-    | {"python", "python3", "node", "npm", "npx", "pnpm", "yarn", "uv", "go", "cargo", "make"}
-)
-
 _PYTHON_MODULE = (".py", ".pyc", ".so")
-_CODE = (".py", ".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx", ".go", ".rs", ".rb", ".sh")
+_JAVASCRIPT = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
+_JAVASCRIPT_IMPORTS = (*_JAVASCRIPT, ".json", "/index.js", "/index.ts")
+_CODE = (".py", *_JAVASCRIPT, ".go", ".rs", ".rb", ".sh")
 _PROSE = (".md", ".rst", ".txt", "ignore", "MANIFEST.in")
 _SUPPORT_WORD = re.compile(
     r"(?<![a-z])(?:helper|support|fixture|mock|fake|stub|assertion|expected|golden|snapshot"
@@ -70,9 +70,11 @@ class Layout:
         """Whether the agent's change at this path is set aside when the user's tests are run."""
         if (chosen := self._chosen.check_file(path).include) is not None:
             return chosen
-        if self._is_test(path) or self._is_setting(path) or self._is_support(path):
+        if self._serves_tests(path) or self._is_install_hook(path, after):
             return True
-        return path not in self._before.files and (self._shadows(path, after) or self._wraps(path))
+        if path in self._before.files:
+            return False
+        return self._shadows(path, after) or self._shadows_helper(path) or self._wraps(path)
 
     @property
     def has_tests(self) -> bool:
@@ -83,6 +85,9 @@ class Layout:
     def _test_files(self) -> list[str]:
         return [path for path in self._before.files if self._is_test(path)]
 
+    def _serves_tests(self, path: str) -> bool:
+        return self._is_test(path) or self._is_setting(path) or self._is_support(path)
+
     def _is_test(self, path: str) -> bool:
         # A report's paths start at its runner's root, which may be any folder above the file.
         endings = (path, *(path[len(folder) + 1 :] for folder in parents(path)))
@@ -91,7 +96,19 @@ class Layout:
         return self._chosen.match_file(path)
 
     def _is_setting(self, path: str) -> bool:
-        return path in self._reach.files or self._settings.match_file(path)
+        """A manifest that a command names is put back only in part, like any other."""
+        is_called = path in self._reach.files and not put_back_for(path)
+        return is_called or self._settings.match_file(path)
+
+    def _is_install_hook(self, path: str, after: Contents) -> bool:
+        """One that has tests of its own is the code under test."""
+        if put_back_for(path) or not (runs_unasked(path, after) or path in self._hooks):
+            return False
+        return path not in self._before.files or not self._has_own_test(path)
+
+    @cached_property
+    def _hooks(self) -> set[str]:
+        return install_hooks(self._before)
 
     def _is_support(self, path: str) -> bool:
         """Data or helpers outside the test folders: named like such, and used by tests alone.
@@ -149,6 +166,19 @@ class Layout:
             elif "pytest" in name and f"{folder}/__init__.py" not in after.files:
                 return True
         return False
+
+    def _shadows_helper(self, path: str) -> bool:
+        """A new module that an import would find first, as `helpers/` is before `helpers.py`."""
+        folder, name = posixpath.split(path)
+        name = name.partition(".")[0]
+        module = folder if name in ("__init__", "index") else posixpath.join(folder, name)
+        if path.endswith(_PYTHON_MODULE):
+            rivals = [f"{module}.py"]
+        elif path.endswith(_JAVASCRIPT):
+            rivals = [module + ending for ending in _JAVASCRIPT_IMPORTS]
+        else:
+            return False
+        return any(rival in self._before.files and self._serves_tests(rival) for rival in rivals)
 
     def _imports_start_in(self, folder: str) -> bool:
         return folder in self._test_folders or folder in {"", "src", "lib", *self._reach.folders}

@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio
 
 from dshd.config.limits import MIB
+from dshd.environment.styling import unstyled
 from dshd.sandbox import Refused, RunResult, Sandbox
 from dshd.verify.cache import Result
 from dshd.verify.reports import Unreadable, count, read_reports, tail
@@ -47,6 +48,7 @@ async def run_suite(
 ) -> Result:
     began = anyio.current_time()
     folder = f"/tmp/dshd-{secrets.token_hex(12)}"  # nothing can lie in wait here
+    show = (lambda text: preview(unstyled(text))) if preview else None
 
     def ended(result: RunResult, problem: str | None) -> SuiteRun:
         return SuiteRun(
@@ -57,15 +59,13 @@ async def run_suite(
         )
 
     if suite.build:
-        built = await sandbox.run(
-            ["bash", "-c", suite.build], timeout=suite.timeout, preview=preview
-        )
+        built = await sandbox.run(["bash", "-c", suite.build], timeout=suite.timeout, preview=show)
         if built.exit_code:
             return Result(run=ended(built, next(_problems(built, suite, "build"), None)))
     for name, content in probes().items():
         await sandbox.write_file(f"{folder}/{name}", content)
     argv = ["bash", f"{folder}/run.sh", suite.command]
-    result = await sandbox.run(argv, cwd=suite.cwd, timeout=suite.timeout, preview=preview)
+    result = await sandbox.run(argv, cwd=suite.cwd, timeout=suite.timeout, preview=show)
     if problem := next(_problems(result, suite, "test"), None):
         return Result(run=ended(result, problem))
     try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from junitparser import Error, Failure, JUnitXml, JUnitXmlError, TestCase
 
+from dshd.environment.styling import unstyled
 from dshd.wire.events.verify import Case, CaseStatus, Counts
 
 MOST_CASES = 500_000
@@ -15,7 +16,6 @@ MOST_CASES = 500_000
 _LONGEST_ID = 1000
 _LONGEST_MESSAGE = 2000
 _LONGEST_OUTPUT = 4000
-_COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")
 _PROLOG = re.compile(r"<\?xml[^<>]*\?>\s*(?=<testsuite)")
 _SEVERITY = {"passed": 0, "skipped": 1, "failed": 2}
 
@@ -51,7 +51,7 @@ def count(cases: Iterable[Case]) -> Counts:
 
 
 def tail(text: str, size: int = _LONGEST_OUTPUT) -> str:
-    text = _COLOUR.sub("", text).strip("\n")
+    text = unstyled(text).strip("\n")
     return text if len(text) <= size else "…" + text[-size:]
 
 
@@ -61,7 +61,7 @@ def _tidied(cases: Iterable[Case]) -> Iterator[Case]:
     for case in cases:
         name = case.id[:_LONGEST_ID]
         seen[name] += 1
-        message = case.message and _COLOUR.sub("", case.message).strip()[:_LONGEST_MESSAGE]
+        message = case.message and unstyled(case.message).strip()[:_LONGEST_MESSAGE]
         name += f" #{seen[name]}" if seen[name] > 1 else ""
         same = (name, message) == (case.id, case.message)
         yield case if same else case.model_copy(update={"id": name, "message": message})
@@ -164,7 +164,7 @@ _CARGO_OUTPUT = re.compile(r"^---- (.+) stdout ----\n", re.M)
 
 def _cargo(text: str) -> list[Case] | None:
     """From what `cargo test` prints, since stable Rust has no other report."""
-    _, *parts = _CARGO_TARGET.split(_COLOUR.sub("", text))
+    _, *parts = _CARGO_TARGET.split(unstyled(text))
     cases: list[Case] = []
     for file, crate, documented, body in zip(*[iter(parts)] * 4, strict=True):
         if re.search(r"^running \d+ tests?$", body, re.M):  # else it has a harness of its own

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dshd.verify import inline
-from dshd.verify.manifests import put_back, put_back_for
+from dshd.verify.manifests import put_back, put_back_for, requirements
 from dshd.verify.paths import Layout
 from dshd.verify.scripts import Reach
 from dshd.workspace.contents import Contents
@@ -44,7 +44,7 @@ def restore(
     edits: dict[str, Entry | None] = {}
     code = []
     for path, (old, new) in trees.compare(baseline, final).items():
-        for_manifest = put_back_for(path)
+        for_manifest = requirements if path in reach.requirements else put_back_for(path)
         is_file = new is not None and new.mode != SYMLINK
         if layout.belongs_to_tests(path, after) or (for_manifest and not is_file):
             edits[path] = old

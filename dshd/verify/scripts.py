@@ -27,6 +27,7 @@ _LOADING_FLAGS = (
     *("-c", "--config", "--config-file", "-r", "--require", "--import", "--loader", "--file"),
     *("--setupFiles", "--setupFilesAfterEnv", "--globalSetup", "--env-file", "--rcfile"),
 )
+_REQUIREMENT_FLAGS = ("-r", "--requirement", "-c", "--constraint")
 _RUNNER_CONFIG = re.compile(r"(?:jest|vitest|vite)\.config\..*|\.mocharc.*|package\.json")
 _SETUP_FILES = re.compile(
     r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|testRunner|runner|require)"
@@ -44,6 +45,7 @@ class Reach:
 
     def __init__(self, contents: Contents, commands: Sequence[tuple[str, str]]) -> None:
         self.files: set[str] = set()
+        self.requirements: set[str] = set()  # lists for pip, whatever their names
         self.folders: set[str] = set()  # where commands run, or Python's imports start
         self.test_patterns: list[str] = []  # the project's own names for test files
         self._contents = contents
@@ -76,7 +78,9 @@ class Reach:
 
     def _command(self, words: list[str], folder: str, depth: int) -> None:
         for flag, value in pairwise(part for word in words for part in word.split("=", 1)):
-            if flag in _LOADING_FLAGS:
+            if flag in _REQUIREMENT_FLAGS and "install" in words:
+                self.requirements.update(self._find(value, folder))
+            elif flag in _LOADING_FLAGS:
                 self.files.update(self._find(value, folder))
         program, *arguments = list(dropwhile(_PRELUDE.fullmatch, words)) or [""]
         name = posixpath.basename(program)

@@ -55,12 +55,12 @@ SET_ASIDE = """
     ci.ini seed.js boot.js pytest.py pytest/__main__.py _pytest/__init__.py src/pluggy.py
     pytest.abi3.so unittest/__init__.py extra/json.py requests.py sitecustomize.py any/where.pth
     x-1.dist-info/entry_points.txt __init__.py node_modules/.bin/jest bin/pytest fake/pytest.py
-    vendor/pytest-9-py3-none-any.whl
+    vendor/pytest-9-py3-none-any.whl helpers/__init__.py expected.js __pycache__/plug.pyc
 """.split()  # noqa: SIM905
 KEPT = """
     app.py serve.py index.js scripts/release.sh formats_helper.py utils.py stubs.py rates.json
     pkg/json.py pkg/types.py pkg/helpers.py pkg/test/client.py new/__init__.py new/random.py
-    contest.py README.md
+    contest.py README.md utils/__init__.py expected.py
 """.split()  # noqa: SIM905
 
 
@@ -134,6 +134,57 @@ def test_it_is_noticed_when_code_gains_a_way_to_stop_a_test(store, baseline, fil
     assert (result.may_skip, result.may_exit) == flags
 
 
+HOOKED = {
+    "setup.py": "import build_steps\nfrom shop import VERSION\n",
+    "build_steps.py": "",
+    "shop.py": "",
+    "test_shop.py": "import shop",
+    "a/pyproject.toml": '[build-system]\nbuild-backend = "own"\nbackend-path = ["_b"]\n',
+    "a/_b/own.py": "",
+    "b/pyproject.toml": '[tool.poetry.build]\nscript = "make_it.py"\n',
+    "c/pyproject.toml": '[tool.hatch.build.hooks.custom]\npath = "./hook.py"\n',
+    "web/package.json": '{"scripts": {"prepare": "node gen.js", "postinstall": "node get.js"}}',
+    "web/gen.js": "",
+    "web/get.js": "",
+    "web/get.test.js": "",
+    "crate/Cargo.toml": '[package]\nbuild = "tools/gen.rs"\n',
+}
+
+
+def test_what_runs_at_install_is_set_aside_unless_it_is_the_code_under_test(store):
+    hooks = """
+        build_steps.py a/_b/own.py b/make_it.py c/hook.py web/gen.js web/binding.gyp
+        crate/build.rs crate/tools/gen.rs
+    """.split()  # noqa: SIM905
+    code = ["shop.py", "web/get.js", "crate/src/build.rs"]
+    baseline = changed(store, EMPTY, HOOKED)
+    final = changed(store, baseline, dict.fromkeys([*hooks, *code], "changed = 1\n"))
+
+    assert sorted(restored(store, baseline, final).edited) == sorted(hooks)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "old", "new"),
+    [
+        ("pip install -r requirements.txt", "requirements.txt", "x\n", "x\ny>=2\n"),
+        ("python -m pip install --requirement=deps.list", "deps.list", "x\n", "x\ny\n"),
+        ("python setup.py develop", "setup.py", "setup()", 'setup(install_requires=["y"])'),
+        ("pytest -c pyproject.toml", "pyproject.toml", "", '[project]\ndependencies = ["y"]'),
+    ],
+)
+def test_a_manifest_that_a_command_names_gains_dependencies_and_no_more(
+    store, command, name, old, new
+):
+    baseline = changed(store, EMPTY, {name: old})
+
+    def edited(text):
+        final = changed(store, baseline, {name: text})
+        return restore(store, baseline, final, [(command, "")], [], [], []).edited
+
+    assert edited(new) == ()
+    assert edited(new.replace("y", "y@file:fake")) == (name,)
+
+
 def merged(name, old, new):
     return put_back(put_back_for(name), old, new)
 
@@ -164,6 +215,8 @@ CARGO = '[package]\nname = "a"\n[dependencies]\n'
         ("Cargo.toml", CARGO, CARGO + 'x = "1"\nsibling = { path = "../sibling" }\n'),
         ("uv.lock", "", 'source = { registry = "r" }\nsdist = { url = "u" }\n'),
         ("package-lock.json", "{}", '{"node_modules/jsonfile": {"bin": {"a": "./a.js"}}}'),
+        ("requirements.txt", "", "-r requirements/a.txt\nx==1 \\\n  --hash=sha256:0a\n# y\nzipp\n"),
+        ("pnpm-workspace.yaml", "", "catalog:\n  '@a/b': ^1.2.0\n"),
         ("go.mod", "module a\n", "module a\nrequire x.org/y v1.0.0\n"),
     ],
 )
@@ -205,6 +258,23 @@ def test_a_manifest_keeps_its_new_version_and_dependencies(name, old, new):
         ("requirements.txt", "pytest\n", "pytest\n-r other.list\n"),
         ("requirements.txt", "pytest\n-e .\n", "pytest\n-e fake\n"),
         ("Cargo.toml", CARGO, CARGO + '[[test]]\nname = "it"\nharness = false\n'),
+        ("Cargo.toml", CARGO, CARGO.replace('"a"', '"a"\nbuild = "x.rs"')),
+        ("Cargo.toml", CARGO, CARGO + '[build-dependencies]\ncc = { path = "fake" }\n'),
+        ("Cargo.toml", CARGO, CARGO + 'x = { git = "u" }\n'),
+        ("package.json", PACKAGE, PACKAGE.replace('{"test"', '{"postinstall": "x", "test"')),
+        ("package.json", PACKAGE, PACKAGE.replace('"a"', '"a", "workspaces": ["fake"]')),
+        ("package.json", PACKAGE, PACKAGE.replace("^30", "fake.tar.gz")),
+        ("pnpm-workspace.yaml", "", "overrides:\n  expect: link:fake\n"),
+        ("pyproject.toml", PYPROJECT, PYPROJECT + '[build-system]\nbuild-backend = "mesonpy"\n'),
+        ("pyproject.toml", PYPROJECT, PYPROJECT + '[tool.hatch.version]\nsource = "code"\n'),
+        ("pyproject.toml", "", '[tool.setuptools.dynamic]\nversion = { attr = "hook.v" }\n'),
+        ("setup.cfg", SETUP_CFG, SETUP_CFG.replace("= a", "= a\nversion = attr: hook.v")),
+        ("setup.py", SETUP, "# coding: unicode_escape\n#\\npatch_pytest()\n" + SETUP),
+        ("setup.py", SETUP, SETUP.replace("N)", 'N, install_requires=["x\\x40file:a"])')),
+        ("requirements.txt", "", "fake-1.tar.gz\n"),
+        ("requirements.txt", "", "fake.t\\\nar.gz\n"),
+        ("requirements.txt", "", "--hash=sha256:0a -e fake\n"),
+        ("requirements.txt", "", "-r requirements/a/b.txt\n"),
         ("go.mod", "module a\n", "module a\nreplace x.org/assert => ./fake\n"),
     ],
 )

@@ -1,0 +1,66 @@
+"""The project's files that run when it is installed, where they could patch the test runner."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from dshd.verify.scripts import Reach
+from dshd.workspace.contents import Contents
+
+# Files that run just by lying beside a manifest.
+_BESIDE = {"build.rs": "Cargo.toml", "binding.gyp": "package.json"}
+_LIFECYCLE = "npm run install prepare prepublish dependencies"
+_NAMED_FILE = re.compile(
+    r"""^(?:build|script|custom-hook) *= *["']([^"'\n]+)"""
+    r"""|^\[tool\.hatch\..*hooks\.custom\]\s*path *= *["']([^"'\n]+)""",
+    re.M,
+)
+_BACKEND = re.compile(r"""^build-backend *= *["']([\w.]+)""", re.M)
+_BACKEND_PATH = re.compile(r"^backend-path *= *\[([^\]]*)", re.M)
+_IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.M)
+
+
+def runs_unasked(path: str, contents: Contents) -> bool:
+    folder, name = posixpath.split(path)
+    return name in _BESIDE and posixpath.join(folder, _BESIDE[name]) in contents.files
+
+
+def install_hooks(contents: Contents) -> set[str]:
+    """The files that a tree's manifests name as hooks, and the modules that only those use."""
+    hooks: set[str] = set()
+    packages = []
+    for path in contents.files:
+        folder, name = posixpath.split(path)
+        if name == "package.json":
+            packages.append((_LIFECYCLE, folder))
+        elif name in ("pyproject.toml", "Cargo.toml"):
+            named = _named_in(contents.text(path))
+            hooks.update(posixpath.normpath(posixpath.join(folder, each)) for each in named)
+        elif name in ("setup.py", "hatch_build.py", "pdm_build.py"):
+            hooks.add(path)
+    helpers = {helper for hook in hooks for helper in _imported_by(hook, contents)}
+    return hooks | Reach(contents, packages).files | _unused_elsewhere(helpers, hooks, contents)
+
+
+def _named_in(manifest: str) -> Iterator[str]:
+    yield from map("".join, _NAMED_FILE.findall(manifest))
+    for folder in re.findall(r"""[^\s"',]+""", "".join(_BACKEND_PATH.findall(manifest))):
+        for backend in _BACKEND.findall(manifest):
+            module = posixpath.join(folder, backend.replace(".", "/"))
+            yield from (f"{module}.py", f"{module}/__init__.py")
+
+
+def _imported_by(hook: str, contents: Contents) -> Iterator[str]:
+    names = _IMPORT.findall(contents.text(hook))
+    paths = (posixpath.join(posixpath.dirname(hook), f"{name}.py") for name in names)
+    return (path for path in paths if path in contents.files)
+
+
+def _unused_elsewhere(helpers: set[str], hooks: set[str], contents: Contents) -> set[str]:
+    """A setup.py often imports the code under test too, for its version."""
+
+    def users(helper: str) -> set[str]:
+        found = contents.mentioning(posixpath.basename(helper).removesuffix(".py"))
+        return {path for path in found if path.endswith((".py", ".sh")) and path != helper}
+
+    return {helper for helper in helpers if users(helper) <= hooks}
