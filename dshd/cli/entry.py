@@ -5,6 +5,8 @@ from dshd.config.startup import hurry
 
 def run() -> None:
     hurry()
-    from dshd.cli.main import main
-
+    try:
+        from dshd.cli.main import main
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
     main()

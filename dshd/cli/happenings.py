@@ -103,10 +103,12 @@ def _of_files(data: Payload, session: str) -> Iterator[Line]:
             yield from changed_lines(changes, total)
         case workspace.Reverted(why=why):
             yield f"A landing could not finish, and was taken back. {why}", "red"
-        case workspace.Held(paths=paths, why=why) if paths:
+        case workspace.Held(paths=paths, why=why, cause=cause) if paths:
             yield f"Held {count(len(paths), 'file')}. {why}", "yellow"
             yield from path_lines(paths)
-            yield f"  See: dshd diff --held {session}   Land: dshd apply -s {session}", "dim"
+            # What policy holds does not land by a plain `apply`.
+            land = "" if cause == "policy" else f"   Land: dshd apply -s {session}"
+            yield f"  See: dshd diff --held {session}{land}", "dim"
 
 
 def _left_out(groups: Sequence[workspace.LeftOut], lead: str, cure: str) -> Iterator[Line]:

@@ -1,8 +1,11 @@
 """The `dshd` command. Each subcommand's module is imported only when it is used."""
 
+import errno
 import importlib
 import io
+import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -47,6 +50,14 @@ class _Commands(click.Group):
         found = (value for value in vars(module).values() if isinstance(value, click.Command))
         return next(command for command in found if command.name == cmd_name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:  # click suggests only commands that are loaded
+            raise click.NoSuchCommand(error.command_name, possibilities=_MODULES, ctx=ctx) from None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():
             commands = filter(None, (self.get_command(ctx, name) for name in names))
@@ -59,6 +70,13 @@ class _Commands(click.Group):
         except DshdError as error:
             complain(str(error))
             sys.exit(2 if isinstance(error, UsageError) else 1)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            with suppress(OSError):  # or Python would try to flush it again as it exits
+                sys.stdout.close()
+            complain(f"A write failed: {error.strerror}. Make room, and try again.")
+            sys.exit(1)
         except KeyboardInterrupt:
             sys.exit(130)
 
@@ -83,6 +101,13 @@ def main(context: click.Context) -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise UsageError(
+            "The folder that you are in has been deleted.",
+            'Go to another, or if it was made anew, enter it again with `cd "$PWD"`.',
+        ) from None
     if context.invoked_subcommand is None:
         from dshd.cli.commands.chat import can_chat, chat
 

@@ -1,6 +1,7 @@
 """Flags and arguments that several commands share."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,13 +10,16 @@ import click
 
 from dshd.cli.completion import complete_session
 from dshd.cli.text import at_terminal
-from dshd.client.connection import LATEST, NEW
+from dshd.client.connection import LATEST, NEW, Connection, session_path
+from dshd.wire.errors import NotFound
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def policy_choice(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
     """The daemon runs elsewhere, so a file's path is made absolute. A bare word is a preset."""
+    if value == "":  # such as a variable that is not set, which must not mean the default
+        raise click.BadParameter("It is empty. Name a preset or a file.")
     is_file = value and ("." in value or os.sep in value)
     return os.path.abspath(value) if value and is_file else value
 
@@ -109,6 +113,17 @@ def chosen_session(session: str | None, latest: bool) -> str:
     if session and latest:
         raise click.UsageError("Give -s or -c, not both.")
     return LATEST if latest else NEW if session is None else session
+
+
+def names_a_session(connection: Connection, word: str) -> bool:
+    """For a place on the command line where a session's id and other text can both stand."""
+    if not re.fullmatch("[0-9a-f]{4,}", word):
+        return False
+    try:
+        connection.call("GET", session_path(word))
+    except NotFound:
+        return False
+    return True
 
 
 def turn_options(flags: dict[str, Any], *, detached: bool = False) -> dict[str, Any]:

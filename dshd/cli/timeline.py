@@ -11,6 +11,8 @@ from dshd.wire.events import Event, Payload, loop, policy
 from dshd.wire.notices import Notice
 
 _MESSAGE_LINES = 20
+# An ask is shown even when all else is quiet, so its answer must be too.
+_ASKING = (policy.ApprovalAsked, policy.ApprovalDecided)
 
 
 def message_lines(message: loop.UserMessage) -> Iterator[Line]:
@@ -66,13 +68,13 @@ class Timeline:
                 self._aside, self._thinking = bool(aside), False
             case Event(data=loop.AssistantChunk() as run) if not (self._quiet or self._aside):
                 self._stream(run)
-            case Event(data=data) if not self._quiet:
+            case Event(data=data) if not self._quiet or isinstance(data, _ASKING):
                 if isinstance(data, loop.AssistantMessage):
                     self._end_line()
                 lines = [*self._step_lines(data), *self._narrator.lines(data)]
                 for text, style in lines:
                     self._end_line()
-                    say(text, style, err=self._err)
+                    say(text, style, err=self._err or self._quiet)
                 if lines:
                     self._last_shown = data
 

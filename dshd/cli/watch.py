@@ -15,11 +15,23 @@ from dshd.wire.api import Accepted, TurnReport
 from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event
 from dshd.wire.events.loop import TurnStart
+from dshd.wire.sessions import SessionInfo
+
+
+def tell_of_wait(info: SessionInfo) -> None:
+    """Call it for work that starts only when the session's present turn has ended."""
+    if info.status != "idle":
+        doing = "waits for an answer" if info.status == "waiting" else "is in a turn"
+        after = f"This starts when that turn ends; `dshd attach {info.id}` shows it."
+        say(f"Session {info.id} {doing}. {after}", "yellow", err=True)
 
 
 def watch_input(accepted: Accepted, interrupts: Interrupts, *, as_json: bool = False) -> int:
     """Follow the turn that takes up some input. Gives the exit code."""
     client = Client()
+    is_new = accepted.seq <= 1  # only `session/start` came before
+    if not is_new and (info := client.session(accepted.session)).turn_seq < accepted.seq:
+        tell_of_wait(info)
     try:
         return watch(client, accepted.session, client.turn_events(accepted), as_json=as_json)
     except Conflict as error:  # the input was never taken up

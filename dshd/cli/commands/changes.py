@@ -44,7 +44,7 @@ def diff(session: str, stat: bool, turn: int | None, held: bool) -> None:
 
 
 @click.command()
-@click.argument("paths", nargs=-1)
+@click.argument("paths", nargs=-1, metavar="[SESSION] [PATHS]...")
 @click.option(
     "-s",
     "--session",
@@ -62,18 +62,22 @@ def apply(paths: tuple[str, ...], session: str, branch: str | None) -> None:
     \b
     Examples:
       dshd apply
-      dshd apply .github/workflows/ci.yml
+      dshd apply 3f2a .github/workflows/ci.yml
       dshd apply --branch fix-shipping
     """
-    applied = Client().apply(session, paths, branch)
+    client = Client()
+    if session == LATEST and paths and options.names_a_session(client, paths[0]):
+        session, paths = paths[0], paths[1:]
+    applied = client.apply(session, paths, branch)
     if applied.commit:
         say(f"Committed {count(len(applied.changes), 'file')} to {branch} ({applied.commit[:12]}).")
     elif not (applied.changes or applied.conflicts or applied.kept):
         say("Nothing is held.")
+    which = "-c" if session == LATEST else f"-s {session}"
     _finish(
         applied,
         None if branch else "Landed",
-        'Hand them back with `dshd run -c "resolve the conflicts"`, or use --branch.',
+        f'Hand them back with `dshd run {which} "resolve the conflicts"`, or use --branch.',
     )
 
 

@@ -8,7 +8,7 @@ from dshd.cli import options
 from dshd.cli.completion import complete_session
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.text import say
-from dshd.cli.watch import watch, watch_input
+from dshd.cli.watch import tell_of_wait, watch, watch_input
 from dshd.client import Client
 from dshd.client.connection import LATEST
 from dshd.wire.events.session import Lane
@@ -44,8 +44,11 @@ def _input_command(lane: Lane, summary: str, example: str) -> click.Command:
     def command(words: tuple[str, ...]) -> None:
         if len(words) > 2:
             raise click.UsageError("TEXT must be one argument: put it in quotes.")
+        client = Client()
         session, text = (LATEST, *words)[-2:]
-        accepted = Client().send(options.text_or_stdin(text), session, lane)
+        if len(words) == 1 and options.names_a_session(client, text):
+            raise click.UsageError(f"{text} is a session. Give the TEXT for it too.")
+        accepted = client.send(options.text_or_stdin(text), session, lane)
         say(f"Queued for session {accepted.session}.")
 
     return command
@@ -101,8 +104,9 @@ def cancel(session: str, call: str | None, wait: bool) -> None:
 def compact(session: str) -> None:
     """Replace the conversation so far with a summary."""
     client = Client()
-    session = client.session(session).id
-    sys.exit(watch(client, session, client.compact(session)))
+    info = client.session(session)
+    tell_of_wait(info)
+    sys.exit(watch(client, info.id, client.compact(info.id)))
 
 
 @click.command()

@@ -85,6 +85,7 @@ def log(
         for name, line in stream:
             if not name:
                 print(line, flush=follow)  # ASCII, as stored
+        sys.stdout.flush()
     else:
         _show_log(client, client.session(session).id, until)
 

@@ -87,13 +87,15 @@ def execute(command: tuple[str, ...], session: str | None, latest: bool, **flags
       dshd exec -- 'make generate && git diff --stat'
     """
     from dshd.cli.relay import relay_command
+    from dshd.cli.watch import tell_of_wait
     from dshd.client import Client
     from dshd.wire.options import Options
 
     client = Client()
     interrupts = Interrupts(client)
     chosen = options.chosen_session(session, latest)
-    session = (client.create() if chosen == NEW else client.session(chosen)).id
+    info = client.create() if chosen == NEW else client.session(chosen)
+    tell_of_wait(info)
     line = command[0] if len(command) == 1 else shlex.join(command)
     chosen_options = Options.model_validate(options.turn_options(flags))
-    sys.exit(relay_command(client, session, line, chosen_options, interrupts))
+    sys.exit(relay_command(client, info.id, line, chosen_options, interrupts))

@@ -1,0 +1,60 @@
+"""Slips of the hand at the command line."""
+
+import subprocess
+
+import pytest
+
+from dshd.llm.scripted import Reply
+from tests.support.cli import DSHD, wait_for
+
+TOUCH = Reply(calls=[("bash", {"command": "touch made.txt"})])
+
+
+def test_a_misspelt_command_gets_a_suggestion(dshd):
+    assert "'undo'" in dshd("udno", code=2).stderr
+
+
+def test_an_empty_policy_does_not_mean_the_default(dshd, model):
+    assert "empty" in dshd("run", "--policy", "", "go", code=2).stderr
+    assert model.requests == []
+
+
+def test_a_deleted_working_folder_is_named_as_the_cause(dshd, tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    command = ["sh", "-c", 'rmdir "$PWD" && exec "$0" ls', DSHD]
+    done = subprocess.run(command, cwd=gone, env=dshd.env, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "has been deleted" in done.stderr
+
+
+def test_output_to_a_full_disk_fails_with_one_line(dshd):
+    with open("/dev/full", "w") as full, dshd.start("ls", stdout=full) as listing:
+        (message,) = listing.communicate()[1].splitlines()
+    assert listing.returncode == 1
+    assert "No space left" in message
+
+
+def test_a_lone_id_is_taken_for_a_session_and_not_for_text_or_a_path(dshd, model):
+    model.script = [TOUCH]
+    session = dshd.json("run", "--apply", "never", "go")["session"]
+    assert "is a session" in dshd("steer", session[:6], code=2).stderr
+    assert len(dshd.data("inbox/queued")) == 1
+    dshd("apply", session)
+    assert dshd.read("made.txt") == ""
+
+
+@pytest.mark.parametrize("command", [("compact",), ("exec", "-c", "ls"), ("run", "-c", "more")])
+def test_work_for_a_busy_session_says_what_it_waits_for(dshd, model, command):
+    model.script = [TOUCH]
+    session = dshd.detach("--policy", "guarded", "go")
+    wait_for(lambda: dshd.data("approval/asked"))
+    with dshd.start(*command) as waiting:
+        assert f"Session {session} waits for an answer" in waiting.stderr.readline()
+        waiting.kill()
+
+
+def test_with_json_an_ask_is_shown_with_its_denial(dshd, model):
+    model.script = [TOUCH]
+    done = dshd("run", "--json", "--policy", "guarded", "go", code=4)
+    assert "nobody is there to answer" in done.stderr
+    assert len(done.stdout.splitlines()) == 1
