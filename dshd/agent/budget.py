@@ -47,9 +47,10 @@ class Budget:
             )
         for meter in self._meters():
             if meter.spent >= meter.limit:
+                unit = meter.unit.removesuffix("s") if meter.limit == 1 else meter.unit
                 raise Halt(
                     "budget",
-                    f"The turn has used its budget of {meter.limit:,.10g} {meter.unit}.",
+                    f"The turn has used its budget of {meter.limit:,.10g} {unit}.",
                     f"Go on with `dshd run -c continue`, or raise {meter.flag}.",
                 )
 

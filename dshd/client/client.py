@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dshd.client.connection import LATEST, NEW, session_path
+from dshd.client.connection import LATEST, NEW, id_path, session_path
 from dshd.client.forward import Forwarding
 from dshd.client.tail import TailClient
 from dshd.client.tools import Tools
@@ -171,13 +171,13 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
         self, ask: str, *, approve: bool, scope: Scope = "once", why: str | None = None
     ) -> ApprovalDecided:
         body = Answer(approve=approve, scope=scope, why=why)
-        return self._post(ApprovalDecided, f"/approvals/{ask}", body)
+        return self._post(ApprovalDecided, id_path("approvals", ask), body)
 
     def grants(self) -> list[StoredGrant]:
         return self._list(StoredGrant, "/grants")
 
     def revoke(self, grant: str) -> StoredGrant:
-        return StoredGrant.model_validate(self.call("DELETE", f"/grants/{grant}"))
+        return StoredGrant.model_validate(self.call("DELETE", id_path("grants", grant)))
 
     def check_policy(self, policy: str | None = None) -> api.PolicyCheck:
         return self._post(api.PolicyCheck, "/policy/check", api.PolicyQuery(policy=policy))

@@ -33,6 +33,13 @@ def session_path(session: str, rest: str = "") -> str:
     return f"/sessions/{session}{rest}"
 
 
+def id_path(kind: str, name: str) -> str:
+    """`kind` is both the route and the command that lists its ids."""
+    if not name.isalnum() or not name.isascii():
+        raise NotFound(f"{name!r} is not an id.", f"`dshd {kind}` lists them.")
+    return f"/{kind}/{name}"
+
+
 class Connection:
     def __init__(
         self,

@@ -73,6 +73,12 @@ def test_an_unknown_session(refused, command, session):
     assert "dshd ls" in refused(*command, session)
 
 
+@pytest.mark.parametrize("command", [("approve",), ("grants", "revoke")])
+@pytest.mark.parametrize("name", ["", "a/b"])
+def test_a_malformed_id(refused, command, name):
+    assert "is not an id" in refused(*command, name)
+
+
 def test_no_session_yet(refused):
     assert "dshd run" in refused("run", "-c", "go")
 
