@@ -4,7 +4,6 @@ Each function takes the user's text and the agent's, and gives the text to test 
 cannot tell the two kinds of change apart, that is the user's.
 """
 
-import ast
 import configparser
 import io
 import json
@@ -18,6 +17,8 @@ from functools import partial
 from typing import Any
 
 import tomlkit
+
+from dshd.verify.setup_py import put_back_code
 
 PutBack = Callable[[str, str], str]
 Table = dict[str, Any]
@@ -57,10 +58,15 @@ _FROM_ELSEWHERE = re.compile(r"@|=>|file:|\b(?:path|file|git|url|find-links) = "
 _NO_VERSION_RANGE = re.compile(r" = (?!workspace:[*^~]|catalog:)(?:\.|.*[/:]|.*\.(?i:tar|tgz))")
 _FROM_GIT = re.compile(r"\.git = ")
 _REQUIREMENTS_FILE = r"(?:requirements|constraints)/?[\w.+-]*\.(?:txt|in)"
-_ARCHIVE = r"[\w.-]*\.(?i:zip|whl|tar|t[bgxl]z)\b"
 _NO_PLAIN_REQUIREMENT = re.compile(
-    rf"^(?!\s*(?:(?:--hash[= ]\S+\s*)*|-[rc] [\w./-]*{_REQUIREMENTS_FILE}\s*)(?:$|#|\\$)"
-    rf"|\s*(?!{_ARCHIVE})\w[\w.-]*(?:\[[^\]]*\])?(?:\s*(?:$|[<>=!~;#])|\s+\\$))"
+    rf"""^[^#]*\.(?i:zip|whl|tar|t[bgxl]z2?)(?:\.\w+)?(?![\w.-]) | ^(?!
+        (?: -[rc]\s*[\w./-]*{_REQUIREMENTS_FILE}
+          | \s*+\w[\w.-]*+ (?:\s*+\[(?:[\w,.-]|[ ]\w)*\])?  # a name and its extras
+            (?:\s*+[(<>=!~,]++\s*+[\w.*+!)]*+)*+ (?:\s*+;(?:(?!\s[-#]).)*+)?  # versions, a marker
+        )?
+        (?:\s*+--hash[=\s][\w:]++)*+ \s*+(?:(?<!\S)(?:[#].*|\\))?$
+    )""",
+    re.X,
 )
 _NO_CATALOG_ENTRY = re.compile(r"""^(?!\s*(?:#|$)|catalog:$|\s+\S+: ["']?[\^~]?\d[\w.-]*["']?$)""")
 # To read such a field, the build imports a module, or takes dependencies from any file.
@@ -68,9 +74,6 @@ _COMPUTED = re.compile(r"\.attr = |\battr:|\.source = (?:code|call)|dependencies
 _LOCKED_ELSEWHERE = re.compile(
     r"""(?<![\w-])(?:file|link|portal):\S|git\+|"link": true|type = "(?:directory|file|git|url)"|"""
     r"source = \{ (?!registry)"
-)
-_SETUP_DATA = re.compile(
-    r"version|.*requires?|packages|py_modules|package_data|classifiers|keywords|description"
 )
 
 
@@ -227,34 +230,6 @@ def _dump_ini(table: Table) -> str:
     return text.getvalue()
 
 
-class _WithoutData(ast.NodeTransformer):
-    """Drops the versions and lists of dependencies from a setup.py."""
-
-    def visit_keyword(self, node: ast.keyword) -> ast.AST | None:
-        return None if _is_data(node.arg or "", node.value) else self.generic_visit(node)
-
-    def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
-        name = ast.unparse(node.targets[0]).strip("_").lower()
-        listed = name.endswith(("requirements", "deps", "dependencies", "required", "extras"))
-        return None if _is_data("requires" if listed else name, node.value) else node
-
-
-def _is_data(name: str, value: ast.expr) -> bool:
-    literal = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load)
-    return bool(_SETUP_DATA.fullmatch(name)) and all(
-        isinstance(n, literal) for n in ast.walk(value)
-    )
-
-
-def _setup_py(old: str, new: str) -> str:
-    """It is a program that runs at install, so only its data may change. @ starts a URL."""
-    # As bytes, so that a `coding` line counts: it can turn a comment into code.
-    trees = [ast.parse(text.encode(errors="surrogateescape")) for text in (old, new)]
-    urls_before, urls_after = (ast.dump(tree).count("@") for tree in trees)
-    before, after = (ast.dump(_WithoutData().visit(tree)) for tree in trees)
-    return new if before == after and urls_after <= urls_before else old
-
-
 _toml = partial(_structured, tomllib.loads, tomlkit.dumps)
 _LOCK_FILES = "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock uv.lock poetry.lock"
 _MANIFESTS: dict[str, PutBack] = {
@@ -262,7 +237,7 @@ _MANIFESTS: dict[str, PutBack] = {
     "Cargo.toml": partial(_toml, _cargo_keys),
     "package.json": partial(_structured, json.loads, partial(json.dumps, indent=2), _package_keys),
     "setup.cfg": partial(_structured, _load_ini, _dump_ini, _setup_cfg_keys),
-    "setup.py": _setup_py,
+    "setup.py": put_back_code,
     "pnpm-workspace.yaml": partial(_unless_it_gains, _NO_CATALOG_ENTRY),
     **dict.fromkeys(["go.mod", "Pipfile"], partial(_unless_it_gains, _FROM_ELSEWHERE)),
     **dict.fromkeys(_LOCK_FILES.split(), partial(_unless_it_gains, _LOCKED_ELSEWHERE)),

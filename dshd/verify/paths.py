@@ -1,9 +1,11 @@
 """Which of a project's files are its tests, or decide how they run, rather than its code."""
 
+import json
 import posixpath
 import re
 import sys
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from pathspec import GitIgnoreSpec
@@ -36,6 +38,7 @@ _PYTHON_MODULE = (".py", ".pyc", ".so")
 _JAVASCRIPT = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
 _JAVASCRIPT_IMPORTS = (*_JAVASCRIPT, ".json", "/index.js", "/index.ts")
 _CODE = (".py", *_JAVASCRIPT, ".go", ".rs", ".rb", ".sh")
+_NODE_LOCKS = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock")
 _PROSE = (".md", ".rst", ".txt", "ignore", "MANIFEST.in")
 _SUPPORT_WORD = re.compile(
     r"(?<![a-z])(?:helper|support|fixture|mock|fake|stub|assertion|expected|golden|snapshot"
@@ -153,6 +156,8 @@ class Layout:
         folder, name = posixpath.split(path)
         if name in RUNNERS:
             return True
+        if name == "package.json":
+            return self._is_locked_package(after.text(path))
         if not name.endswith(_PYTHON_MODULE):
             return False
         for place in (path, *parents(path)):
@@ -165,6 +170,14 @@ class Layout:
                     return not self._replaces_own_module(folder, name)
             elif "pytest" in name and f"{folder}/__init__.py" not in after.files:
                 return True
+        return False
+
+    def _is_locked_package(self, manifest: str) -> bool:
+        """A workspace is installed in place of the registry's package of its name."""
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            name = re.escape(json.loads(manifest)["name"])
+            entry = re.compile(rf'"node_modules/{name}"|^"?{name}@', re.M)
+            return any(entry.search(self._before.text(lock)) for lock in _NODE_LOCKS)
         return False
 
     def _shadows_helper(self, path: str) -> bool:

@@ -18,6 +18,7 @@ _LONGEST_MESSAGE = 2000
 _LONGEST_OUTPUT = 4000
 _PROLOG = re.compile(r"<\?xml[^<>]*\?>\s*(?=<testsuite)")
 _SEVERITY = {"passed": 0, "skipped": 1, "failed": 2}
+_INTERRUPTED = Case(id="pytest", status="failed", message="pytest was interrupted", whole=True)
 
 
 class Unreadable(Exception):
@@ -42,6 +43,8 @@ def read_reports(packed: bytes) -> tuple[tuple[Case, ...] | None, tuple[str, ...
             raise Unreadable("it is cut short or malformed") from None
         if len(cases or ()) > MOST_CASES:
             raise Unreadable(f"it has over {MOST_CASES:,} tests")
+    if cases is not None and any(kind == "unfinished" for kind, _ in reports):
+        cases.append(_INTERRUPTED)
     installed = tuple(sorted({name.partition(".")[0] for name in names}))
     return None if cases is None else tuple(_tidied(cases)), installed
 
@@ -99,7 +102,7 @@ def _pytest_case(case: TestCase) -> Case:
     if not scope and status != "passed":
         return Case(id=file or name or "pytest", status=status, message=message, whole=True)
     if not name:  # the run was cut off in this test
-        return Case(id="pytest", status="failed", message="pytest was interrupted", whole=True)
+        return _INTERRUPTED
     module = file.removesuffix(".py").replace("/", ".")
     if file and f"{scope}.".startswith(f"{module}."):
         scope = file + scope.removeprefix(module).replace(".", "::")

@@ -16,10 +16,10 @@ ALL = {
 }
 
 
-async def run(sandbox, command, build=None):
+async def run(sandbox, command, build=None, preview=None):
     for name, text in FILES.items():
         await sandbox.write_file(f"/workspace/{name}", text.encode())
-    return (await run_suite(sandbox, Suite(command, "/workspace", build, 60))).run
+    return (await run_suite(sandbox, Suite(command, "/workspace", build, 60), preview)).run
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,23 @@ async def test_each_run_is_reported_but_not_those_that_a_test_starts(sandbox, co
     assert [case.id for case in result.cases].count("b/test_b.py::test_bad") == 1
     assert {case.id: case.status for case in result.cases} == ALL
     assert (result.exit_code, result.ok) == (0, False)
+
+
+async def test_a_run_that_exits_early_is_not_hidden_by_the_report_of_another(sandbox):
+    await sandbox.write_file("/tmp/early/conftest.py", b"import os\nos._exit(0)\n")
+
+    result = await run(sandbox, "pytest --version; pytest b -k after && pytest /tmp/early")
+
+    assert (result.exit_code, [case.id for case in result.failures]) == (0, ["pytest"])
+
+
+async def test_output_loses_its_colours_also_while_it_is_shown(sandbox):
+    shown = []
+    command = r"printf '\e[1;32mgreen\e(B\e[m\e[2K'; sleep 0.5"
+
+    result = await run(sandbox, command, preview=shown.append)
+
+    assert result.output == "".join(shown) == "green"
 
 
 async def test_a_failed_build_runs_no_tests(sandbox):

@@ -163,6 +163,13 @@ def test_what_runs_at_install_is_set_aside_unless_it_is_the_code_under_test(stor
     assert sorted(restored(store, baseline, final).edited) == sorted(hooks)
 
 
+def test_a_new_workspace_does_not_stand_in_for_an_installed_package(store):
+    baseline = changed(store, EMPTY, {"package-lock.json": '{"node_modules/@a/check": {}}'})
+    added = {"a/package.json": '{"name": "@a/check"}', "b/package.json": '{"name": "check"}'}
+
+    assert restored(store, baseline, changed(store, baseline, added)).edited == ("a/package.json",)
+
+
 @pytest.mark.parametrize(
     ("command", "name", "old", "new"),
     [
@@ -216,6 +223,8 @@ CARGO = '[package]\nname = "a"\n[dependencies]\n'
         ("uv.lock", "", 'source = { registry = "r" }\nsdist = { url = "u" }\n'),
         ("package-lock.json", "{}", '{"node_modules/jsonfile": {"bin": {"a": "./a.js"}}}'),
         ("requirements.txt", "", "-r requirements/a.txt\nx==1 \\\n  --hash=sha256:0a\n# y\nzipp\n"),
+        ("requirements.txt", "", "x[a, b] >= 1.0, != 1.2.*  # see a/b.zip\r\ny (>=2)\r\n\r\n"),
+        ("requirements.txt", "", "x==1 ; os_name == 'nt' \\\n  --hash=sha256:0a \\\n"),
         ("pnpm-workspace.yaml", "", "catalog:\n  '@a/b': ^1.2.0\n"),
         ("go.mod", "module a\n", "module a\nrequire x.org/y v1.0.0\n"),
     ],
@@ -271,6 +280,10 @@ def test_a_manifest_keeps_its_new_version_and_dependencies(name, old, new):
         ("setup.cfg", SETUP_CFG, SETUP_CFG.replace("= a", "= a\nversion = attr: hook.v")),
         ("setup.py", SETUP, "# coding: unicode_escape\n#\\npatch_pytest()\n" + SETUP),
         ("setup.py", SETUP, SETUP.replace("N)", 'N, install_requires=["x\\x40file:a"])')),
+        ("requirements.txt", "", "fake==1/\n"),
+        ("requirements.txt", "", "fake==1.zip\n"),
+        ("requirements.txt", "", "x==1 -e fake\n"),
+        ("requirements.txt", "", "x; os_name=='posix' -e fake\n"),
         ("requirements.txt", "", "fake-1.tar.gz\n"),
         ("requirements.txt", "", "fake.t\\\nar.gz\n"),
         ("requirements.txt", "", "--hash=sha256:0a -e fake\n"),

@@ -5,14 +5,27 @@ It runs in the sandbox, on whatever Python and pytest the project has.
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
 
 _PROBES = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
-def pytest_load_initial_conftests(args: Any) -> None:
-    """Drop the flag that serves where this plugin is not found."""
+def pytest_load_initial_conftests(early_config: Any, args: Any) -> None:
+    """This comes before any of the project's code."""
+    # The flag serves only where this plugin is not found.
     args[:] = [word for word in args if not str(word).startswith("--junitxml=" + _PROBES)]
+    reports = os.environ.get("DSHD_REPORTS")
+    if reports:  # the mark stays if the process is ended, which another run's report would hide
+        mark = os.path.join(reports, f"{os.getpid()}.unfinished")
+        with open(mark, "w") as file:
+            file.write("pytest")
+        early_config.add_cleanup(lambda: _remove(mark))
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
 
 
 def pytest_configure(config: Any) -> None:
