@@ -81,6 +81,8 @@ class Host:
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths that the host's rules ignore, or would if they were there."""
+        if not self.root.is_dir():
+            return set()  # its rules went with it, and held work must still be shown
         questions: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for path in paths:
             repository, asked = self._place(path)

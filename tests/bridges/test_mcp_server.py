@@ -83,6 +83,7 @@ async def test_another_agent_works_in_the_sandbox_and_each_change_lands(dshd):
             ("read", {"file": "a.txt"}, "arguments for `read` are not valid"),
             ("log", {"last": 0}, "arguments for `log` are not valid"),
             ("nothing", {}, "no tool named 'nothing'"),
+            ("finish", {}, "no tool named 'finish'"),
         ]:
             wrong = await agent.call_tool(name, arguments)
             assert wrong.is_error
@@ -216,8 +217,7 @@ def test_a_client_that_hangs_up_leaves_no_command_running(dshd):
         for number, (method, params) in enumerate([("initialize", hello), ("tools/call", call)]):
             line = f'{{"jsonrpc":"2.0","id":{number},"method":"{method}","params":{{{params}}}}}'
             print(line, file=server.stdin, flush=True)
-        wait_for(dshd.client.sessions)
-        dshd.wait_in_sandbox("/tmp/began")
+        dshd.wait_in_sandbox("/tmp/began", wait_for(dshd.client.sessions)[0].id)
         _, complaints = server.communicate()
     assert (server.returncode, complaints) == (0, "")
     assert wait_for(lambda: dshd.data("tool/result"))[0]["outcome"] == "interrupted"

@@ -53,6 +53,15 @@ def test_work_for_a_busy_session_says_what_it_waits_for(dshd, model, command):
         waiting.kill()
 
 
+def test_held_work_is_still_shown_once_its_project_is_deleted(dshd, tmp_path):
+    (gone := tmp_path / "gone").mkdir()
+    dshd("exec", "--apply", "never", "echo kept > made.txt", cwd=gone)
+    session = dshd.json("ls", cwd=gone)[0]["id"]
+    gone.rmdir()
+    assert "+kept" in dshd("diff", session).stdout
+    assert "no longer there" in dshd("apply", session, code=2).stderr
+
+
 def test_with_json_an_ask_is_shown_with_its_denial(dshd, model):
     model.script = [TOUCH]
     done = dshd("run", "--json", "--policy", "guarded", "go", code=4)

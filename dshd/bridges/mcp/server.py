@@ -19,7 +19,7 @@ from dshd.bridges.mcp.review import REVIEWS, parse_review, review_tools
 from dshd.bridges.waiting import answer, wait_for
 from dshd.bridges.wording import Wording, valid
 from dshd.client import Client
-from dshd.wire.errors import DshdError
+from dshd.wire.errors import DshdError, NotFound
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
 from dshd.wire.notices import Notice
 from dshd.wire.options import Options
@@ -54,6 +54,7 @@ class Lender:
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._at_a_form: dict[str, Call] = {}  # by ask; no request of the client's is open
         self._progress = itertools.count(1)
+        self._names: list[str] = []
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         try:
@@ -116,6 +117,10 @@ class Lender:
     ) -> types.CallToolResult:
         client, wording = self._client, self._wording
         session = self._session = self._session or (await wait_for(client.create)).id
+        self._names = self._names or [*(t.name for t in await wait_for(client.tools)), *REVIEWS]
+        if name not in self._names:
+            listed = ", ".join(self._names)
+            raise NotFound(f"There is no tool named {name!r} here.", f"The tools are: {listed}.")
         if name in REVIEWS:
             review = parse_review(name, arguments)
             return text_result(await wait_for(review.run, client, session, wording))
