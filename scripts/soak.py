@@ -3,6 +3,7 @@
 .venv/bin/python scripts/soak.py [MINUTES] [SESSIONS] [SEED]
 """
 
+import json
 import os
 import random
 import statistics
@@ -110,10 +111,9 @@ class Soak:
         client.send("again", session)
 
     def kill_container(self, client, session):
-        events = client.events(session)
-        loaded = [e for e in events if isinstance(e, Event) and e.type == "workspace/loaded"]
-        for event in loaded[-1:]:
-            docker(*random.choice([["kill"], ["rm", "-f"]]), event.data.container)
+        lines = (line for _, line in client.stream("GET", f"/sessions/{session}/events"))
+        for line in [line for line in lines if '"workspace/loaded"' in line][-1:]:
+            docker(*random.choice([["kill"], ["rm", "-f"]]), json.loads(line)["data"]["container"])
 
     def approve_and_watch(self):
         while self.going:
@@ -135,8 +135,9 @@ class Soak:
         subprocess.run(
             [DSHD, "rm", "--force", *(s for _, s in used)], env=self.env, capture_output=True
         )
+        time.sleep(65)  # connections to the model are kept for a minute,
+        self.client.run("cool down", "latest", Options())  # and closed by the next request
         time.sleep(12)
-        self.client.sessions()  # a request makes it let go of idle threads
         after = self.measure()
 
         print(

@@ -1,5 +1,6 @@
 """All of a daemon's sessions: finding, opening, making and forking them, and letting them go."""
 
+import gc
 import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -130,6 +131,8 @@ class Sessions:
                 if not session.busy and anyio.current_time() - session.last_used > _IDLE_SECONDS:
                     self._recent.pop(session.log.id, None)
                     await session.rest()
+            if not self.busy:
+                gc.collect()  # a session is full of cycles, and an idle daemon collects nothing
 
     async def drain(self) -> None:
         """Cancel every turn, and wait until its work is saved."""

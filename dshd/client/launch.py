@@ -24,6 +24,7 @@ def daemon_environment(home: Home) -> dict[str, str]:
         if not name.startswith("DSHD_") and not name.endswith("_API_KEY")
     }
     env["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+    env["MALLOC_ARENA_MAX"] = "1"  # or glibc keeps a heap for each thread, long after a busy spell
     if home.config == home.state:
         env["DSHD_HOME"] = str(home.state)
     return env

@@ -1,5 +1,6 @@
 """The daemon's life: wire the services, recover, serve, drain."""
 
+import gc
 import logging
 import os
 import resource
@@ -46,6 +47,7 @@ def serve(home: Home, listener: socket.socket) -> None:
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    gc.freeze()  # what was imported stays, so collections need not look at it
     anyio.run(_serve, home, listener, backend_options={"use_uvloop": True})
 
 
