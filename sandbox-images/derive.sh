@@ -20,8 +20,8 @@ if [ -n "$(lacking)" ]; then
   echo "It lacks these, which could not be installed:" $(lacking)
   exit 1
 fi
-if ! /usr/bin/python3 -I -c 'import sys; sys.exit(sys.version_info < (3, 9))'; then
-  echo "Its /usr/bin/python3 is $(/usr/bin/python3 -V), and the worker needs 3.9 or later."
+if ! /usr/bin/python3 -I -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
+  echo "Its /usr/bin/python3 is $(/usr/bin/python3 -V), and the worker needs 3.10 or later."
   exit 1
 fi
 

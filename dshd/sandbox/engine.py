@@ -13,6 +13,7 @@ import anyio
 import anyio.to_thread
 
 from dshd.config.paths import Home
+from dshd.sandbox.contexts import docker_variables, with_address
 from dshd.sandbox.errors import ContainerGone, EngineError
 
 if TYPE_CHECKING:
@@ -37,9 +38,7 @@ class Engine:
     def __init__(self, env: Mapping[str, str], home: Home) -> None:
         self.home = str(home.state)
         self.labels = {"dshd": "", HOME_LABEL: self.home}
-        # The SDK takes an empty mapping to mean the daemon's own environment.
-        self._env = {k: v for k, v in env.items() if k.startswith("DOCKER_") and v}
-        self._env.setdefault("DOCKER_HOST", "")
+        self._env = docker_variables(env)
         self._client: APIClient | None = None
         self._connecting = threading.Lock()
 
@@ -54,7 +53,9 @@ class Engine:
         try:
             return request(self._connect())
         except APIError as error:
-            if re.search("(?i)no such container|marked for removal", str(error)):
+            if re.search(
+                "(?i)no such container|marked for removal|removal .* in progress", str(error)
+            ):
                 raise ContainerGone("The sandbox's container has been removed.") from error
             raise EngineError(
                 f"The Docker engine refused a request: {str(error.explanation).rstrip('.')}.",
@@ -66,14 +67,14 @@ class Engine:
     def _connect(self) -> "APIClient":
         with self._connecting:
             if self._client is None:
-                _check_address(self._env)
+                self._env = with_address(self._env)
                 with _client(self._env, _OLDEST_API, _PROBE_SECONDS) as probe:
                     version = probe.version(api_version=False)["ApiVersion"]
                 self._client = _client(self._env, version, _REQUEST_SECONDS)
             return self._client
 
     def _unreachable(self, error: Exception) -> EngineError:
-        where = f" at {host}" if (host := self._env["DOCKER_HOST"]) else ""
+        where = f" at {host}" if (host := self._env.get("DOCKER_HOST")) else ""
         if "Permission denied" in str(error):
             return EngineError(
                 f"You may not use the Docker engine{where}.",
@@ -137,21 +138,3 @@ def _client(env: dict[str, str], version: str, timeout: int) -> "APIClient":
     # before this could be set.
     client.trust_env = False
     return client
-
-
-def _check_address(env: Mapping[str, str]) -> None:
-    from docker.context import ContextAPI
-
-    host = env["DOCKER_HOST"]
-    if not host:
-        context = ContextAPI.get_context(env.get("DOCKER_CONTEXT") or None)
-        if context is None:  # the SDK would quietly use another engine
-            raise EngineError(
-                "The chosen Docker context does not exist.", "Pick one from `docker context ls`."
-            )
-        host = context.Host or ""
-    if host.startswith("ssh:"):
-        raise EngineError(
-            "dshd cannot reach a Docker engine over ssh://.",
-            "Forward its socket with `ssh -L`, and point DOCKER_HOST at this end.",
-        )

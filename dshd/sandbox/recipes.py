@@ -25,7 +25,7 @@ _BASE_ENV = [
     *(f"HOME={HOME}", "USER=agent", "LANG=C.UTF-8"),
 ]
 TOOLCHAINS = {
-    "node": [f"npm_config_prefix={HOME}/.local", "npm_config_nodedir=/usr"],
+    "node": [f"npm_config_prefix={HOME}/.local", "npm_package_config_node_gyp_nodedir=/usr"],
     "go": [f"PATH={HOME}/go/bin:{_BASE_PATH}"],
     "rust": [f"PATH={HOME}/.cargo/bin:{_BASE_PATH}"],
 }

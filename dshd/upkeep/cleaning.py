@@ -8,7 +8,7 @@ from pathlib import Path
 
 import anyio
 
-from dshd.agent.receipts import read_receipts
+from dshd.agent.outcome.receipts import read_receipts
 from dshd.agent.sessions import Sessions
 from dshd.environment.images import PROJECT_LABEL, TREE_LABEL
 from dshd.sandbox import inventory
@@ -99,6 +99,8 @@ class _Cleaning:
         subtasks = self._subtasks[info.id]
         left = await remove_session(self._sessions, self._records, info, subtasks, self._request)
         self.abandoned += filter(None, [left])
+        if left and not self._request.dry_run:
+            self._services.abandoned.add(left)  # its engine may be out of reach, or another
         self._removed.append(info.id)
         family = {info.id, *subtasks}
         for session in family:

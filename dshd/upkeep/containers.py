@@ -65,7 +65,7 @@ async def release(
 ) -> bool:
     """Remove it unless it is in use or has unsaved work, and say whether it could go."""
     if owner is None:
-        if _may_be_in_use(container):
+        if _may_be_in_use(container) and container.id not in sessions.services.abandoned:
             return False
         if not dry_run:
             await engine.remove(container.id)

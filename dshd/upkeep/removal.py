@@ -6,7 +6,7 @@ from pathlib import Path
 
 import anyio
 
-from dshd.agent.receipts import receipt_path
+from dshd.agent.outcome.receipts import receipt_path
 from dshd.agent.sessions import Sessions
 from dshd.upkeep.containers import DAY
 from dshd.upkeep.records import Records

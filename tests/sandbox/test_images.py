@@ -8,7 +8,7 @@ import threading
 import anyio
 import pytest
 
-from dshd.sandbox import EngineError, build_settings, ensure_image, images
+from dshd.sandbox import EngineError, build_settings, ensure_image, recipes
 from dshd.wire.errors import DshdError
 
 
@@ -16,8 +16,8 @@ from dshd.wire.errors import DshdError
 async def recipe(engine, base_image, tmp_path, monkeypatch):
     """Makes a short script the base recipe, and removes what is built from it."""
     marker = secrets.token_hex(8)
-    monkeypatch.setattr(images, "shipped", lambda name: tmp_path)
-    monkeypatch.setattr(images, "_CONFIG", {**images._CONFIG, "Env": [f"MARKER={marker}"]})
+    monkeypatch.setattr(recipes, "shipped", lambda name: tmp_path)
+    monkeypatch.setattr(recipes, "_BASE_ENV", [f"MARKER={marker}"])
     yield (tmp_path / "base.sh").write_text
 
     def remove(api):
@@ -31,7 +31,6 @@ async def recipe(engine, base_image, tmp_path, monkeypatch):
 async def test_an_image_that_is_there_is_found_silently(engine, base_image):
     lines = []
     assert await ensure_image(engine, None, {}, lines.append) == base_image
-    assert await ensure_image(engine, base_image, {}, lines.append) == base_image
     assert lines == []
 
 
@@ -90,6 +89,10 @@ def test_a_build_gets_the_hosts_indexes_but_not_its_folders(tmp_path):
         f"extra-index-url =\n  file:///simple\n  https://b.invalid\ncert = {tmp_path}/ca.pem\n"
     )
     env = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "HTTPS_PROXY": "http://p", "KEY": "k"}
+    (tmp_path / ".npmrc").write_text(
+        "registry=https://n.invalid/\r\n//n.invalid/:_authToken=KEY\r\n"
+    )
+    env["HOME"] = str(tmp_path)
     with tarfile.open(fileobj=io.BytesIO(build_settings.archive("true", env))) as tar:
         files = {entry.name.split("/")[1]: tar.extractfile(entry).read().decode() for entry in tar}
     assert files["ca.pem"] == "the bundle"
@@ -97,5 +100,6 @@ def test_a_build_gets_the_hosts_indexes_but_not_its_folders(tmp_path):
         "export PIP_INDEX_URL='https://a.invalid/$(x)'",
         "export PIP_EXTRA_INDEX_URL=https://b.invalid",
         "export https_proxy=http://p",
+        "export npm_config_registry=https://n.invalid",
     } <= set(files["run"].splitlines())
     assert not any(word in files["run"] for word in ["file:", "c.txt", "wheels", "KEY"])

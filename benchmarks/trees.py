@@ -1,0 +1,137 @@
+"""What a large tree costs, through the command line.
+
+python benchmarks/trees.py [FILES ...]
+"""
+
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dshd.environment.environment import MANY_FILES
+
+DSHD = str(Path(sys.executable).with_name("dshd"))
+GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "-c", "gc.auto=0"]
+SIZES = (8_000, 80_000)
+TURNS = 15
+SECOND_SESSIONS = 3
+
+
+@dataclass
+class Figures:
+    """In seconds."""
+
+    first: float
+    second: float
+    second_cold: float  # the daemon has restarted, so no sandbox waits
+    turn: float
+    status: float
+
+
+def make_project(root: Path, files: int) -> None:
+    """Files of about 3 kB, twenty to a folder, in one commit."""
+    chance = random.Random(files)
+    for number in range(files):
+        path = root / f"part{number // 400}" / f"module{number // 20}" / f"file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lines = (f"value_{line} = compute({chance.getrandbits(32)})\n" for line in range(100))
+        path.write_text("".join(lines))
+    root.mkdir(exist_ok=True)
+    (root / "changing.txt").write_text("start\n")
+    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"], ["gc", "-q"]):
+        subprocess.run([*GIT, *command], cwd=root, check=True)
+    time.sleep(2)  # git reads a file again for as long as it is as new as the index
+    os.sync()
+
+
+@contextmanager
+def new_home(folder: Path) -> Iterator[dict[str, str]]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("DSHD_")}
+    env["DSHD_HOME"] = str(folder)
+    try:
+        yield env
+    finally:
+        for command in (["gc", "--older-than=0", "--force"], ["daemon", "stop"]):
+            subprocess.run([DSHD, *command], env=env, stdout=subprocess.DEVNULL)
+
+
+def wait_for_project_image(env: dict[str, str]) -> None:
+    """It is built in the background."""
+    mine = f"label=dshd.home={env['DSHD_HOME']}"
+    deadline = time.monotonic() + 600
+    while not subprocess.check_output(["docker", "images", "-q", "--filter", mine]):
+        assert time.monotonic() < deadline, "no project image was built"
+        time.sleep(1)
+
+
+def measure(folder: Path, files: int) -> Figures:
+    root, warm_up = folder / "project", folder / "warm-up"
+    make_project(root, files)
+    warm_up.mkdir()
+
+    with new_home(folder / "home") as env:
+
+        def timed(*command: str, cwd: Path = root) -> float:
+            start = time.perf_counter()
+            done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            return time.perf_counter() - start
+
+        def session() -> float:
+            return timed(DSHD, "exec", "--", "test -f changing.txt")
+
+        def rested_session() -> float:
+            time.sleep(2 * first)  # long enough for a spare to be filled
+            return session()
+
+        timed(DSHD, "exec", "--", "true", cwd=warm_up)  # the daemon and the base image
+        first = session()
+        if files >= MANY_FILES:
+            wait_for_project_image(env)
+        second = statistics.median(rested_session() for _ in range(SECOND_SESSIONS))
+        time.sleep(2 * first)
+        turns = [timed(DSHD, "exec", "-c", "--", "echo x >>changing.txt") for _ in range(TURNS)]
+        assert (root / "changing.txt").read_text().count("x") == TURNS
+        statuses = [timed("git", "status", "--porcelain") for _ in range(TURNS)]
+        timed(DSHD, "daemon", "stop")
+        timed(DSHD, "exec", "--", "true", cwd=warm_up)
+        time.sleep(2)
+        second_cold = session()
+    return Figures(first, second, second_cold, *map(statistics.median, (turns, statuses)))
+
+
+def main() -> None:
+    sizes = [int(word) for word in sys.argv[1:]] or SIZES
+    results = {}
+    for files in (0, *sizes):
+        with tempfile.TemporaryDirectory() as folder:
+            found = results[files] = measure(Path(folder).resolve(), files)
+        print(f"{files:,} files: first session {found.first:.2f} s, turn {found.turn * 1e3:.0f} ms")
+        if files:
+            extra = (found.turn - results[0].turn) / found.status
+            print(
+                f"  a turn costs {extra:.1f} runs of `git status` ({found.status * 1e3:.0f} ms) "
+                "more than with no files (target: at most 8)"
+            )
+            for name, seconds in (("", found.second), (" after a restart", found.second_cold)):
+                print(
+                    f"  second session{name}: {seconds:.2f} s, "
+                    f"{seconds / found.first:.2f} of the first (target: at most 0.33)"
+                )
+    small, large = results[min(sizes)], results[max(sizes)]
+    print(
+        f"With {max(sizes) / min(sizes):g} times the files, a first session takes "
+        f"{large.first / small.first:.1f} times as long, a second "
+        f"{large.second / small.second:.1f}, and a turn {large.turn / small.turn:.1f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
