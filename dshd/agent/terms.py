@@ -36,12 +36,19 @@ class Terms:
 
     @classmethod
     async def read(
-        cls, home: Home, root: Path, options: Options, env: Mapping[str, str]
+        cls,
+        home: Home,
+        root: Path,
+        options: Options,
+        env: Mapping[str, str],
+        project: ProjectConfig | None = None,
     ) -> "Terms":
+        """`project` stands in for the project's own config."""
+
         def read_files() -> Terms:
             for_host = {**env, "PATH": _path_outside(root, env)}
             config = load_user_config(home)
-            project = load_project_config(home, root, trust=options.trust)
+            own = project or load_project_config(home, root, trust=options.trust)
             choice = options.policy or DEFAULT_PRESET
             load = partial(
                 load_policy, home, root, choice, allow_net=options.allow_net, trust=options.trust
@@ -49,7 +56,7 @@ class Terms:
             plugins = _load_plugins(config)
             if config.notify:
                 plugins["notify"] = Notify(config.notify, root, for_host)
-            return cls(options, for_host, config, project, LivePolicy(load), plugins)
+            return cls(options, for_host, config, own, LivePolicy(load), plugins)
 
         return await anyio.to_thread.run_sync(read_files)
 

@@ -10,9 +10,10 @@ from dshd.agent.outcome.screening import Screened, screen
 from dshd.agent.outcome.standing import Standing, hold_to
 from dshd.agent.session import Session
 from dshd.agent.terms import Terms
+from dshd.config.project import ProjectConfig
 from dshd.log.summary import Summary
 from dshd.wire.api import Applied, Apply, Kept
-from dshd.wire.errors import NotFound, UsageError
+from dshd.wire.errors import DshdError, NotFound, UsageError
 from dshd.wire.events.workspace import Changed
 from dshd.wire.options import Settings
 from dshd.workspace import Diff
@@ -56,14 +57,19 @@ async def apply(session: Session, request: Apply, cwd: Path) -> Applied:
 
 async def undo(session: Session) -> Applied:
     async with session.at_rest():
-        await _terms(session, None)
+        try:
+            await _terms(session, None)
+        except DshdError:  # an untrusted config may be the very thing to take back
+            await _terms(session, None, ProjectConfig())
         landing = await session.workspace.undo()
         return Applied(changes=landing.changes, conflicts=landing.conflicts)
 
 
-async def _terms(session: Session, settings: Settings | None) -> Terms:
+async def _terms(
+    session: Session, settings: Settings | None, project: ProjectConfig | None = None
+) -> Terms:
     options = session.options_for(settings)
-    terms = await Terms.read(session.services.home, session.root, options, {})
+    terms = await Terms.read(session.services.home, session.root, options, {}, project)
     session.workspace.scope = terms.scope
     return terms
 
