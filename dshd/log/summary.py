@@ -1,5 +1,7 @@
 """A session in one line."""
 
+import json
+from contextlib import suppress
 from typing import Literal
 
 from dshd.wire.events import Event, Payload
@@ -35,7 +37,7 @@ class Summary:
             case InboxQueued(text=text, origin="user") if not self.title:
                 self.title = text.strip()[:_TITLE_LENGTH]
             case ToolCall(name=name, arguments=arguments) if not self.title:
-                self.title = f"{name} {arguments}"[:_TITLE_LENGTH]
+                self.title = f"{name} {_first_value(arguments)}".strip()[:_TITLE_LENGTH]
             case TurnStart(turn=turn):
                 self.turns, self.turn_seq, self.activity = turn, event.seq, "running"
             case TurnEnd(reason=reason):
@@ -64,3 +66,10 @@ class Summary:
             status="waiting" if self.open_asks else self.activity,
             reason=self.reason,
         )
+
+
+def _first_value(arguments: str) -> object:
+    """Such as the command of a `bash` call."""
+    with suppress(ValueError, AttributeError):
+        return next(iter(json.loads(arguments).values()), "")
+    return arguments
