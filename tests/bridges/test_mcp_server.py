@@ -116,8 +116,14 @@ async def test_asks_go_to_the_clients_user_and_only_an_accepted_form_is_a_yes(ds
     touch = {"command": "touch made # \u202e"}
     options = {"mode": mode, "elicitation_callback": fill_in}
     async with connect(dshd, "--policy", str(policy), **options) as agent:
-        for action in ("decline", "cancel"):
-            refused = await call("bash", touch, action=action)
+        noes = [
+            {"action": "decline"},
+            {"action": "cancel"},
+            {"action": "accept", "content": {}},
+            {"action": "accept", "content": {"scope": "never"}},
+        ]
+        for reply in noes:
+            refused = await call("bash", touch, **reply)
             assert refused.is_error
             assert "The user refused." in said(refused)
         assert not (dshd.project / "made").exists()
@@ -126,10 +132,11 @@ async def test_asks_go_to_the_clients_user_and_only_an_accepted_form_is_a_yes(ds
         await call("bash", touch, action="accept", content={"scope": "session"})
         assert (dshd.project / "made").exists()
         assert not (await agent.call_tool("bash", touch)).is_error
-        assert len(forms) == 3
+        assert len(forms) == len(noes) + 1
 
         held = await call("write", WORKFLOW, action="decline")
         assert "+on: push" in forms[-1].message
+        assert forms[-1].requested_schema["required"] == ["scope"]
         assert "Held 1 file" in said(held)
         assert "+on: push" in said(await agent.call_tool("diff", {"held": True}))
         assert not (dshd.project / ".github").exists()
@@ -176,7 +183,8 @@ async def test_a_form_that_the_client_dropped_gives_way_to_the_next_call(dshd, m
             write = "write", {"path": "a", "content": ""}
             form = await agent.session.call_tool(*write, allow_input_required=True)
             assert not (await agent.call_tool("glob", {"pattern": "*"})).is_error
-            yes = {form.request_state: types.ElicitResult(action="accept")}
+            once = types.ElicitResult(action="accept", content={"scope": "once"})
+            yes = {form.request_state: once}
             late = await agent.call_tool(
                 *write, input_responses=yes, request_state=form.request_state
             )

@@ -71,7 +71,7 @@ class Call:
         if isinstance(news, ApprovalAsked):
             self.asks[news.id] = news
         elif isinstance(news, ApprovalDecided):
-            del self.asks[news.id]
+            self.asks.pop(news.id, None)  # it may have been asked before this call
         self.tell.send_nowait(news)
 
 

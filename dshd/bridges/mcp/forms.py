@@ -1,7 +1,5 @@
 """An ask as a form for the other agent's user, and what they make of it."""
 
-from typing import Any
-
 from mcp import types
 from mcp.server.session import ServerSession
 
@@ -16,23 +14,27 @@ def shows_forms(session: ServerSession) -> bool:
 
 def form_for(ask: ApprovalAsked, wording: Wording) -> types.ElicitRequest:
     """All of the subject, never cut: what runs is what was shown."""
-    fields: dict[str, Any] = {}
-    if ask.remembers:
-        choice = {"enum": list(SCOPES), "enumNames": list(SCOPES.values()), "default": "once"}
-        fields["scope"] = {"type": "string", "title": "For how long", **choice}
+    scopes = _scopes(ask)
+    choice = {"enum": scopes, "enumNames": [SCOPES[scope] for scope in scopes]}
+    # Never without a field to fill in: a client may accept such a form without showing it.
+    fields = {"scope": {"type": "string", "title": "For how long", **choice}}
     parts = (f"dshd: {ask.title}", ask.subject.rstrip("\n"), wording.grounds(ask))
     return types.ElicitRequest(
         params=types.ElicitRequestFormParams(
             mode="form",
             message=wording.visible("\n\n".join(filter(None, parts))),
-            requested_schema={"type": "object", "properties": fields},
+            requested_schema={"type": "object", "properties": fields, "required": ["scope"]},
         )
     )
 
 
 def scope_of(ask: ApprovalAsked, reply: object) -> Scope | None:
-    """None is a no, as is anything but a form that was accepted."""
+    """None is a no, as is anything but an accepted form with one of its choices."""
     if not isinstance(reply, types.ElicitResult) or reply.action != "accept":
         return None
-    chosen = (reply.content or {}).get("scope") if ask.remembers else None
-    return next((scope for scope in SCOPES if scope == chosen), "once")
+    chosen = (reply.content or {}).get("scope")
+    return next((scope for scope in _scopes(ask) if scope == chosen), None)
+
+
+def _scopes(ask: ApprovalAsked) -> list[Scope]:
+    return list(SCOPES) if ask.remembers else ["once"]
