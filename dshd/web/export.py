@@ -18,7 +18,13 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILIN
 _LEFT_OUT_FIELDS = {"echo", "options", "file", "proxy", "addresses"}
 _LEFT_OUT_TYPES = {
     kind.type
-    for kind in (session.SessionStart, loop.RequestHeader, loop.RequestStart, loop.AssistantChunk)
+    for kind in (
+        session.SessionStart,
+        session.InboxQueued,
+        loop.RequestHeader,
+        loop.RequestStart,
+        loop.AssistantChunk,
+    )
 }
 _PAGE = """<!doctype html>
 <html lang="en">

@@ -2,11 +2,12 @@
 
 import json
 import re
+from importlib.resources import files
 
 from playwright.sync_api import expect
 
 from dshd.llm.scripted import Reply
-from dshd.wire.events import PAYLOADS, Event, net, verify
+from dshd.wire.events import PAYLOADS, Event, environment, mcp, net, room, verify
 from dshd.wire.events.policy import Ruling
 from tests.support.cli import docker, wait_for
 from tests.support.harness import bash
@@ -128,6 +129,7 @@ def test_markup_stays_text_and_the_shared_file_has_the_same_timeline(
     expect(page.locator("#injected, img, button")).to_have_count(0)
     assert requests == [shared.as_uri()]
     assert model.url not in shared.read_text()
+    assert '"type":"inbox/queued"' not in shared.read_text()  # some may never have been sent
 
 
 def test_a_long_session_opens_at_its_end_and_shows_the_rest_on_demand(dshd, model, page, visit):
@@ -169,7 +171,7 @@ def test_overlapping_calls_verdicts_connections_and_unknown_events_are_drawn(dsh
     a, b, c = (card.bounding_box() for card in cards)
     assert a["y"] == b["y"] < c["y"]
     assert a["x"] + a["width"] < b["x"]
-    expect(page.get_by_text("Connected to example.test:443")).to_have_count(1)
+    expect(page.get_by_text("Connecting to example.test:443")).to_have_count(1)
     expect(page.get_by_text("2 passed, 1 failed")).to_be_visible()
     expect(page.locator(".verdict")).to_contain_text("Broken: 3test_aand 2 more")
     expect(page.locator(".heading")).to_contain_text("tests: failed")
@@ -195,3 +197,36 @@ def test_the_page_outlasts_the_daemon_and_loses_no_typing(own_dshd, model, page,
     wait_for(lambda: own_dshd.client.session().status == "idle")
     ui.process.kill()
     expect(page.locator("#trouble")).to_contain_text("run it again")
+
+
+def test_the_page_knows_every_type_of_event():
+    static = files("dshd.web") / "static"
+    drawing = (static / "timeline.js").read_text() + (static / "happenings.js").read_text()
+    own = [name for name, kind in PAYLOADS.items() if kind.__module__.startswith("dshd.")]
+    assert [name for name in own if f'"{name}":' not in drawing] == []
+
+
+def test_waits_set_up_and_failures_around_a_turn_read_as_sentences(dshd, page, visit):
+    said = {
+        "Waiting for a sandbox, as number 2 in line: max_sandboxes is 4, and all are at work.": (
+            room.Queued(most=4, ahead=1)
+        ),
+        "A sandbox came free.": room.Admitted(),
+        "Setting up the image: make": environment.SetupStarted(
+            command="make", tree="", purpose="image"
+        ),
+        "The set-up failed with exit code 2.": environment.SetupEnded(exit_code=2),
+        "Going on without the MCP server docs. It hung.": mcp.McpUnavailable(
+            server="docs", message="It hung."
+        ),
+        "Not allowed. Allow it.": net.NetRefused(why="Not allowed.", cure="Allow it."),
+        "No answer.": net.NetClosed(sent=0, received=0, error="No answer."),
+        "The sandbox's port 80 was opened as localhost:81.": net.NetForward(port=80, host_port=81),
+        r"Plan\u{e0041} a #1": PAYLOADS["assistant/message"](
+            turn=1, step=1, text="## Plan\U000e0041\na #1"
+        ),
+    }
+    events = [json.loads(Event(seq, 0, fact).to_json()) for seq, fact in enumerate(said.values())]
+    page.route("**/tail?*", lambda route: route.fulfill(json=events))
+    visit(dshd, dshd.client.create().id)
+    expect(page.locator(".entry p")).to_have_text(list(said))

@@ -2,7 +2,7 @@
 
 import { askSubject } from "./asks.js";
 import { h } from "./dom.js";
-import { count, exact, visible } from "./text.js";
+import { count, exact, sentence } from "./text.js";
 
 // A click that was meant for what stood here a moment ago must not answer this.
 const ARMING_MILLISECONDS = 500;
@@ -43,7 +43,7 @@ export function approvalCard(ask, answer) {
   return h(
     "section.ask",
     { ariaLabel: "Waiting for you" },
-    h("h2", visible(ask.title), lines > 1 && h("span.dim", count(lines, "line"))),
+    h("h2", h("span", sentence(ask.title)), lines > 1 && h("span.dim", count(lines, "line"))),
     askSubject(ask),
     rules.length && h("p.dim", "A yes for the session or project allows:", rules),
     choices,

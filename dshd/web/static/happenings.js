@@ -59,13 +59,20 @@ const HAPPENINGS = {
   "policy/loaded": ({ warnings }) => warnings.map((warning) => remark("warn", warning)),
   "policy/error": ({ message }) => remark("bad", `${message} The last good policy stays in force.`),
   "mcp/unavailable": ({ server, message }) =>
-    remark("warn", `The MCP server \`${server}\` is unavailable. ${message}`),
-  "environment/setup": ({ command }) => h("p.dim", "Setting up: ", h("code", visible(command))),
-  "environment/setup-end": ({ exitCode }) => exitCode !== 0 && remark("bad", "The set-up failed."),
+    remark("warn", `Going on without the MCP server \`${server}\`. ${message}`),
+  "sandbox/queued": ({ most, ahead }) => {
+    const limit = `\`max_sandboxes\` is ${most}, and all are at work`;
+    return remark("warn", `Waiting for a sandbox, as number ${ahead + 1} in line: ${limit}.`);
+  },
+  "sandbox/admitted": () => remark("plain", "A sandbox came free."),
+  "environment/setup": ({ command, purpose }) =>
+    h("p.dim", `Setting up the ${purpose}: `, h("code", visible(command))),
+  "environment/setup-end": ({ exitCode }) =>
+    exitCode !== 0 && remark("bad", `The set-up failed with exit code ${exitCode}.`),
   "net/forward": ({ port, hostPort }) =>
     remark("plain", `The sandbox's port ${port} was opened as localhost:${hostPort}.`),
   "net/refused": ({ why, cure, repeat }) => !repeat && remark("warn", `${why} ${cure ?? ""}`),
-  "net/closed": ({ error }) => error && remark("warn", `A connection failed: ${error}`),
+  "net/closed": ({ error }) => error && remark("warn", error),
   "test/verdict": verdictCard,
   "test/repair": ({ attempt, most }) =>
     remark("warn", `The failures go back to the model, for repair ${attempt} of ${most}.`),

@@ -4,7 +4,7 @@ import { fold, h } from "./dom.js";
 
 // Controls but tab and newline, the marks that reorder or hide text, and undecodable bytes.
 const UNSAFE =
-  /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\p{Cs}]+)/u;
+  /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\p{Cs}\u{e0000}-\u{e007f}]+)/u;
 // Also all that draws as nothing or as a plain space.
 const UNSEEN = /((?:(?![\t\n ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
 const LINE_KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
@@ -55,11 +55,16 @@ export function sentence(text) {
   });
 }
 
-/** Sentences and fenced code. Links and images stay as they were typed, so nothing is fetched. */
+function withHeadings(text) {
+  const parts = text.split(/^#{1,6} (.+)/m);
+  return parts.map((part, index) => (index % 2 ? h("strong", sentence(part)) : sentence(part)));
+}
+
+/** Headings, sentences and fenced code. Links and images stay as typed, so nothing is fetched. */
 export function prose(text) {
   return text.split(/^```[\w+-]*\r?$/m).map((part, index) => {
     const block = part.replace(/^\s*\n/, "").trimEnd();
-    return block && (index % 2 ? h("pre", visible(block)) : h("p", sentence(block)));
+    return block && (index % 2 ? h("pre", visible(block)) : h("p", withHeadings(block)));
   });
 }
 

@@ -201,7 +201,7 @@ export class Timeline {
 
   #putConnection({ host, port }) {
     const address = `${host}:${port}`;
-    if (!this.#reached.has(address)) this.#put(remark("plain", `Connected to \`${address}\`.`));
+    if (!this.#reached.has(address)) this.#put(remark("plain", `Connecting to \`${address}\`.`));
     this.#reached.add(address);
   }
 
@@ -219,7 +219,7 @@ export class Timeline {
     const answer = h("span.answer.warn", "Not answered yet");
     this.#asks.set(ask.id, { ask, answer });
     this.#calls.get(ask.callId)?.waiting();
-    this.#putAtCall(ask.callId, fold([visible(ask.title), " ", answer], () => askSubject(ask)));
+    this.#putAtCall(ask.callId, fold([sentence(ask.title), " ", answer], () => askSubject(ask)));
   }
 
   #closeAsk({ id, closing, scope, why }) {
