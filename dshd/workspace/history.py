@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from dshd.workspace.host import is_repository
+from dshd.workspace.omissions import looks_secret
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
 from dshd.workspace.store import Store
 from dshd.workspace.values import Scope
@@ -28,7 +29,7 @@ def pack_history(
     """Write a pack of what the commits need beyond `base`, and describe it.
 
     There is none to send if the repository has no commits, lacks some of their files, uses
-    SHA-256, or if they hold a path that may not be read.
+    SHA-256, or if they hold a path that may not be read or a secret that `base` leaves out.
     """
     if not is_repository(root):
         return None
@@ -50,8 +51,13 @@ def _pack(
     for depth in _DEPTHS:
         commits = {commit: parents for commit, *parents in lines[:depth]}
         edge = [c for c, parents in commits.items() if not parents or set(parents) - commits.keys()]
-        if any(map(scope.hidden, _paths(git, list(commits), edge))):
+        paths = _paths(git, list(commits), edge)
+        if any(map(scope.hidden, paths)):
             return None
+        # A secret that was once committed by mistake may well be the one still in use.
+        secrets = {p for p in filter(looks_secret, paths) if os.path.lexists(f"{git.folder}/{p}")}
+        if secrets and secrets - store.entries(base).keys():
+            continue
         flags = ("--objects", "--no-object-names", "--no-walk", "--stdin")
         needed = git.line("rev-list", *flags, feed=joined(commits, "\n")).split()
         objects = joined((each for each in needed if each not in sent), "\n")

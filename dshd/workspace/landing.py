@@ -13,7 +13,7 @@ from dshd.workspace.errors import in_thread
 from dshd.workspace.journal import Journal
 from dshd.workspace.merge import merge_trees
 from dshd.workspace.projects import Project, conclude
-from dshd.workspace.trees import Deltas
+from dshd.workspace.trees import SYMLINK, Deltas
 from dshd.workspace.values import Candidate, Landing, Scope
 
 Outcome = Callable[[tuple[Changed, ...], dict[str, int]], Payload]
@@ -50,7 +50,9 @@ async def write(
     def look() -> tuple[tuple[Changed, ...], dict[str, int]]:
         store.keep(log.id, before, after, candidate.chosen)
         deltas = store.compare(before, after)
-        removed = [path for path, delta in deltas.items() if delta.new is None]
+        removed = [
+            p for p, (old, new) in deltas.items() if old and (not new or new.mode == SYMLINK)
+        ]
         return listed(deltas), project.host.disk.unusual_modes(removed)
 
     changes, removed_modes = await in_thread(look)

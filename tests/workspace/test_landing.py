@@ -45,6 +45,13 @@ async def test_a_conflict_lands_nothing_and_names_the_files(session, root, agent
     assert read(root) == before
 
 
+async def test_undo_keeps_private_a_file_that_a_link_had_replaced(session, root):
+    (root / "a.txt").chmod(0o600)
+    await session.land({"a.txt": Link("src/b.txt")})
+    await session.workspace.undo()
+    assert mode(root / "a.txt") == 0o600
+
+
 async def test_paths_that_are_not_chosen_stay_held(session, root):
     await session.turn({"one": "1", "src/two": "2", "srcs": "3"})
     await session.workspace.apply((await session.workspace.pending(["src"])).paths)

@@ -142,6 +142,28 @@ async def test_history_is_withheld_if_it_ever_held_a_denied_path(rig, root):
         assert git(await session.folder(), "rev-list", "--count", "HEAD") == commits
 
 
+@pytest.mark.parametrize("removal_is_committed", [False, True])
+async def test_a_secret_that_is_left_out_is_not_in_the_history(session, root, removal_is_committed):
+    commit(root, {".env": "TOKEN=still in use"})
+    git(root, "rm", "-q", "--cached", ".env")
+    if removal_is_committed:
+        git(root, "commit", "-qm", "Stop tracking the secret")
+    await session.begin()
+    assert "still in use" not in git(await session.folder(), "log", "--all", "-p")
+
+
+async def test_a_partial_clone_fetches_nothing_whatever_its_config_allows(rig, root, tmp_path):
+    git(commit(root, {"a.txt": "newer"}), "config", "uploadpack.allowFilter", "true")
+    clone = tmp_path / "clone"
+    git(tmp_path, "clone", "-q", "--filter=blob:none", root.as_uri(), "clone")
+    git(clone, "config", "protocol.file.allow", "always")
+    before = sorted(clone.glob(".git/objects/pack/*"))
+    session = rig.session(clone)
+    await session.begin()
+    assert await session.files() == read(root)
+    assert sorted(clone.glob(".git/objects/pack/*")) == before
+
+
 async def test_a_new_read_denial_replaces_the_container_and_keeps_held_work(session):
     await session.turn({"new": "n", "a.txt": "1\n2\n3\n4\n5\n6\n"})
     session.workspace.scope = Scope(hidden="a.txt".__eq__)

@@ -11,7 +11,7 @@ from functools import cache
 from typing import IO
 
 # A repository's config can name programs for each of these.
-_INERT = ("core.fsmonitor=", "core.hooksPath=/dev/null", "protocol.allow=never", "gc.auto=0")
+_INERT = ("core.fsmonitor=", "core.hooksPath=/dev/null", "gc.auto=0")
 _EXACT_BYTES = "* -text -eol -ident -filter -working-tree-encoding !merge !diff\n"
 _STORE_CONFIG = """\
 [core]
@@ -42,7 +42,13 @@ def _environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith("GIT_") or name in ("GIT_CONFIG_GLOBAL", "GIT_EXEC_PATH")
     }
-    return {**inherited, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
+    return {
+        **inherited,
+        "LC_ALL": "C",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch; no config overrides this
+    }
 
 
 class Git:
