@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 
 from dshd.log.database import Database
+from dshd.wire.events.session import SessionForked
 from dshd.wire.events.workspace import Loaded
 from dshd.wire.sessions import SessionInfo
 
@@ -21,9 +22,11 @@ class Eraser(Database):
         return self._select("TRUE")
 
     def workspace_events(self, session: str) -> list[str]:
-        query = "SELECT json FROM events WHERE session = ? AND type GLOB 'workspace/*' ORDER BY seq"
+        """With the mark of a fork, before which the container is another session's."""
+        query = """SELECT json FROM events WHERE session = ?
+                   AND (type GLOB 'workspace/*' OR type = ?) ORDER BY seq"""
         with self._explained():
-            return [line for (line,) in self._sql.execute(query, (session,))]
+            return [line for (line,) in self._sql.execute(query, (session, SessionForked.type))]
 
     def users_of(self, containers: Collection[str]) -> list[str]:
         """The sessions whose logs name one of the containers."""

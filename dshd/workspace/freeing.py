@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from dshd.workspace.portable.git import write_whole
 from dshd.workspace.store import Store
 
 
@@ -27,6 +28,9 @@ def free_snapshots(store: Store, sessions: Collection[str], trees: Collection[st
     if not sessions and not any(refs.glob("images/*")):
         delete_store(store.folder)
     elif due.exists():
+        for ref in refs.glob("sessions/*/*"):
+            if not ref.suffix and not ref.stat().st_size:  # a power cut leaves only its name
+                write_whole(str(ref), f"{ref.name}\n")
         git = store.git.using(GIT_REF_PARANOIA="0")  # an image can outlive its tree
         git.run("repack", "-a", "-d", "-n", "--window=0", "--no-write-bitmap-index")
         git.run("prune", "--expire=now")

@@ -161,8 +161,9 @@ class Workspace:
             if source.started:  # the other session may be removed, and this one forked in turn
                 kept |= {source.origin, source.base, source.work}
         if source.started:
-            baseline = await self._baseline(source)
-            await in_thread(self._store.keep, self._log.id, baseline, *kept)
+            async with self._project.exclusively():  # snapshots may be being freed
+                baseline = await self._baseline(source)
+                await in_thread(self._store.keep, self._log.id, baseline, *kept)
             base, work, marked = source.base, source.work, source.marked
             self._log.append(events.Forked(base=base, work=work, baseline=baseline, marked=marked))
 

@@ -2,12 +2,19 @@
 
 import os
 import shutil
+from contextlib import closing
 
+import anyio
 import pytest
 
+from dshd.log.eraser import Eraser
+from dshd.wire.events import parse_event
+from dshd.wire.events.session import SessionForked
 from dshd.workspace import Scope, TreeLimits, describe_arrival
 from dshd.workspace.errors import TransferFailed
+from dshd.workspace.freeing import free_snapshots
 from dshd.workspace.portable.git import Git
+from dshd.workspace.state import State
 from tests.support.trees import Link, commit, git, read, write
 from tests.workspace.rig import left_out
 
@@ -247,6 +254,43 @@ async def test_a_fork_has_the_files_of_its_turn_and_lands_only_its_own_work(rig,
     assert [file.path for file in (await fork.workspace.diff_session()).files] == [
         *("first", "forked")
     ]
+
+
+async def test_a_fork_that_was_cut_short_does_not_own_its_origins_container(rig, session, root):
+    await session.turn({"new": "n"})
+    fork = rig.session(root)
+    for event in session.log.history:
+        fork.log.adopt(event)
+    fork.log.append(SessionForked(origin=session.log.id, turn=1))
+    await fork.log.sync()
+    state = State()
+    with closing(Eraser(rig.state / "log.db")) as eraser:
+        for line in eraser.workspace_events(fork.log.id):
+            state.apply(parse_event(line))
+    assert state.started
+    assert state.container is None
+
+
+async def test_a_fork_made_while_snapshots_are_freed_keeps_its_trees(rig, session, root):
+    await session.turn({"new": "n"})
+    fork, project = rig.session(root), rig.projects[root]
+    async with anyio.create_task_group() as tasks, project.exclusively():
+        tasks.start_soon(fork.workspace.fork, session.log.history)
+        await anyio.sleep(0.1)  # in which a fork that did not wait would make its refs
+        free_snapshots(project.store, [session.log.id], None)
+    (project.store.folder / "index").unlink()
+    free_snapshots(project.store, [fork.log.id], None)
+    assert await fork.workspace.read("new") == b"n"
+
+
+async def test_held_work_is_not_freed_after_a_power_cut_emptied_its_ref(rig, session, root):
+    await session.turn({"new": "n"})
+    await rig.session(root).begin()
+    store = rig.projects[root].store
+    for ref in store.folder.glob(f"refs/sessions/{session.log.id}/*"):
+        ref.write_bytes(b"")
+    free_snapshots(store, [session.log.id], None)
+    assert await session.workspace.read("new") == b"n"
 
 
 async def test_the_baseline_has_the_users_edits_and_none_of_the_agents(rig, session, root):
