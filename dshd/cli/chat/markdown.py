@@ -1,6 +1,8 @@
 """Markdown as lines for the terminal. The only escape codes in them are dshd's own colours."""
 
+import html
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -11,6 +13,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
 from rich.syntax import Syntax
 from rich.table import Table
+from rich.text import Text
 from rich.theme import Theme
 
 from dshd.cli.text import visible
@@ -27,6 +30,7 @@ _THEME = Theme(
     | {f"markdown.h{level}": "bold" for level in range(1, 7)}
 )
 _CONSOLE = Console(theme=_THEME)
+_FENCE_LABEL = re.compile(r"(```|~~~).*")
 
 
 class _Heading(markdown.Heading):
@@ -67,10 +71,20 @@ class _Markdown(markdown.Markdown):
 
 @lru_cache(maxsize=1)  # most frames show the same unfinished block
 def markdown_lines(text: str, width: int) -> tuple[str, ...]:
-    source = _Markdown(visible(text.replace("\r\n", "\n")))
-    rows = _CONSOLE.render_lines(source, _CONSOLE.options.update(width=width), pad=False)
+    source = visible(text.replace("\r\n", "\n"))
+    options = _CONSOLE.options.update(width=width)
+    rows = _CONSOLE.render_lines(_Markdown(source), options, pad=False)
+    if _loses_words(source, rows):
+        rows = _CONSOLE.render_lines(Text(source), options, pad=False)
     drawn = "\n".join("".join(_painted(row)).rstrip() for row in rows).strip("\n")
     return tuple(drawn.split("\n")) if drawn else ()
+
+
+def _loses_words(source: str, rows: list[list[Segment]]) -> bool:
+    """As when a row has more cells than its table, or a table or nest is wider than the screen."""
+    written = html.unescape(_FENCE_LABEL.sub("", source))
+    drawn = "".join(segment.text for row in rows for segment in row)
+    return sum(map(str.isalnum, drawn)) < sum(map(str.isalnum, written))
 
 
 def _painted(row: list[Segment]) -> Iterator[str]:

@@ -79,3 +79,10 @@ def test_text_that_markdown_would_swallow_is_kept(text):
 
 def test_a_narrow_table_folds_its_cells_and_cuts_none():
     assert "".join(plain(f"| a | b |\n|---|---|\n| {'x' * 90} | y |")).count("x") == 90
+
+
+@pytest.mark.parametrize(
+    "text", ["|a|b|\n|-|-|\n|1|`x | END`|", "|END" * 60 + "\n" + "|-" * 60, "> " * 25 + "END"]
+)
+def test_what_markdown_would_lose_is_shown_as_typed(text):
+    assert "END" in "".join(markdown_lines(text, 79))
