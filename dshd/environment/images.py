@@ -8,7 +8,6 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from dshd.sandbox import Engine, EngineError
-from dshd.sandbox.engine import HOME_LABEL
 from dshd.sandbox.images import inspect
 from dshd.workspace.transfer import Stock
 
@@ -73,7 +72,7 @@ async def commit(
 
 async def prune(engine: Engine, root: Path) -> set[str]:
     """Remove a project's older images, unless they are in use. Give the trees of the newest."""
-    labels = [f"{HOME_LABEL}={engine.labels[HOME_LABEL]}", f"{PROJECT_LABEL}={root}"]
+    labels = [*engine.owner, f"{PROJECT_LABEL}={root}"]
     found: list[dict[str, Any]] = await engine.call(
         lambda api: api.images(filters={"label": labels})
     )

@@ -1,5 +1,6 @@
 """The Docker engine. Its SDK blocks and is slow to import, so all use of it is in threads."""
 
+import os
 import re
 import secrets
 import threading
@@ -37,7 +38,9 @@ class Engine:
 
     def __init__(self, env: Mapping[str, str], home: Home) -> None:
         self.home = str(home.state)
-        self.labels = {"dshd": "", HOME_LABEL: self.home}
+        # Machines that share an engine may well have their homes at the same path.
+        self.labels = {"dshd": "", HOME_LABEL: self.home, "dshd.machine": os.uname().nodename}
+        self.owner = [f"{name}={value}" for name, value in self.labels.items() if value]
         self._env = docker_variables(env)
         self._client: APIClient | None = None
         self._connecting = threading.Lock()

@@ -32,7 +32,7 @@ async def containers(
     engine: Engine, *, sizes: bool = False, ids: Collection[str] | None = None
 ) -> list[Container]:
     """All, or only these. `sizes` makes the engine walk their files."""
-    mine = {"label": [f"{HOME_LABEL}={engine.home}"], "id": list(ids or ())}
+    mine = {"label": engine.owner, "id": list(ids or ())}
     found = await engine.call(lambda api: api.containers(all=True, size=sizes, filters=mine))
     return [
         Container(
@@ -48,7 +48,7 @@ async def containers(
 
 
 async def project_images(engine: Engine) -> list[Image]:
-    return await _images(engine, f"{HOME_LABEL}={engine.home}")
+    return await _images(engine, *engine.owner)
 
 
 async def outdated_images(engine: Engine) -> list[Image]:

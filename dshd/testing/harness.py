@@ -21,7 +21,6 @@ from dshd.config.paths import Home
 from dshd.daemon.server import open_sessions
 from dshd.environment.images import remove_image
 from dshd.llm.scripted import ScriptedModel
-from dshd.sandbox.engine import HOME_LABEL
 from dshd.wire.api import TurnReport
 from dshd.wire.approvals import Answer
 from dshd.wire.events import Payload
@@ -116,7 +115,7 @@ async def open_harness(
 
 async def _remove_containers(sessions: Sessions, env: Mapping[str, str]) -> None:
     engine = sessions.services.engine(env)
-    label = f"{HOME_LABEL}={engine.labels[HOME_LABEL]}"
+    label = engine.owner
     for found in await engine.call(lambda api: api.containers(all=True, filters={"label": label})):
         await engine.remove(found["Id"])
     for image in await engine.call(lambda api: api.images(filters={"label": label})):

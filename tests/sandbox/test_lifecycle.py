@@ -3,6 +3,8 @@ import ssl
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import certifi
@@ -11,7 +13,16 @@ from anyio.streams.tls import TLSListener
 from docker.context import ContextAPI
 
 from dshd.config.paths import Home
-from dshd.sandbox import ContainerGone, Engine, EngineError, Limits, Sandbox, SandboxLost, calls
+from dshd.sandbox import (
+    ContainerGone,
+    Engine,
+    EngineError,
+    Limits,
+    Sandbox,
+    SandboxLost,
+    calls,
+    inventory,
+)
 from tests.support.engine import bash, sandboxes, sleepers
 
 
@@ -162,3 +173,13 @@ async def test_a_remote_engine_works_unchanged(base_image, tmp_path, secure, mon
         async with sandboxes(engine, base_image) as start:
             assert (await (await start()).communicate(["cat"], data)).stdout == data
         engine.close()
+
+
+async def test_a_home_at_the_same_path_on_another_machine_owns_nothing_here(
+    engine, start_sandbox, monkeypatch
+):
+    sandbox = await start_sandbox()
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(nodename="elsewhere"))
+    stranger = Engine(os.environ, Home(Path(engine.home), Path(engine.home)))
+    assert sandbox.id in [found.id for found in await inventory.containers(engine)]
+    assert await inventory.containers(stranger) == []
