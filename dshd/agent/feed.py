@@ -12,7 +12,7 @@ from dshd.wire.notices import Notice
 Deliver = Callable[[Sequence[str], Sequence[Notice]], Awaitable[None]]  # events as JSON lines
 
 _KEPT_NOTICES = 64  # a follower that falls further behind loses the oldest
-_PAUSE_SECONDS = 0.015  # lets a fast turn's events gather into one delivery
+_PAUSE_SECONDS = 0.04  # lets a fast turn's events gather into one delivery
 
 
 class _Follower:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from dshd.sandbox.egress.traffic import Traffic
 
 
-_lent_files: WeakKeyDictionary[Sandbox, dict[str, bytes]] = WeakKeyDictionary()
+# The variables that each running sandbox was lent, and the environment and policy they came from.
+_lent: WeakKeyDictionary[Sandbox, tuple[object, dict[str, str]]] = WeakKeyDictionary()
 
 
 class Door:
@@ -66,16 +67,17 @@ class Door:
             await self._closed.wait()
 
     async def _lend_settings(self, sandbox: Sandbox) -> dict[str, str]:
-        allows = self._gate.rules.policy.names_host
-        variables, files = await anyio.to_thread.run_sync(borrow, self._env, allows)
-        if _lent_files.get(sandbox) == files:
-            return variables
+        policy = self._gate.rules.policy
+        source = self._env, policy.hash
+        if sandbox in _lent and _lent[sandbox][0] == source:
+            return _lent[sandbox][1]
+        variables, files = await anyio.to_thread.run_sync(borrow, self._env, policy.names_host)
         try:
             for path, content in files.items():
                 await sandbox.write_file(path, content)
         except Refused:  # commands must still run, if only to make room for these
             return {}
-        _lent_files[sandbox] = files
+        _lent[sandbox] = source, variables
         return variables
 
     @property

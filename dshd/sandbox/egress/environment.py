@@ -5,7 +5,6 @@ import re
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -63,11 +62,6 @@ def borrow(env: Mapping[str, str], allows: Allows) -> Borrowed:
     return Borrowed(variables, files)
 
 
-@lru_cache(maxsize=8)
-def _certificates_in(bundle: bytes) -> tuple[bytes, ...]:
-    return tuple(_CERTIFICATE.findall(bundle))
-
-
 def certificates(env: Mapping[str, str]) -> bytes:
     """Those of the host's system and of every bundle that it names. A key beside them stays out."""
     system = ssl.get_default_verify_paths().openssl_cafile
@@ -75,7 +69,7 @@ def certificates(env: Mapping[str, str]) -> bytes:
     found: list[bytes] = []
     for path in dict.fromkeys(os.path.realpath(name) for name in names if name):
         with suppress(OSError):
-            found += _certificates_in(Path(path).read_bytes()) if os.path.isfile(path) else ()
+            found += _CERTIFICATE.findall(Path(path).read_bytes()) if os.path.isfile(path) else ()
     return b"".join(certificate + b"\n" for certificate in dict.fromkeys(found))
 
 
