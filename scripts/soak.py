@@ -145,9 +145,7 @@ class Soak:
         )
         for name, waits in self.waits.items():
             cuts = statistics.quantiles(waits, n=100, method="inclusive")
-            print(
-                f"{name}, ms: median {cuts[49]:.0f}, 99% {cuts[98]:.0f}, worst {max(waits):.0f}"
-            )
+            print(f"{name}, ms: median {cuts[49]:.0f}, 99% {cuts[98]:.0f}, worst {max(waits):.0f}")
         leaks = [
             name
             for name in ("threads", "descriptors", "processes")
