@@ -20,7 +20,8 @@ from dshd.environment.environment import MANY_FILES
 DSHD = str(Path(sys.executable).with_name("dshd"))
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "-c", "gc.auto=0"]
 SIZES = (8_000, 80_000)
-TURNS = 15
+TURN = (DSHD, "exec", "-c", "--", "echo x >>changing.txt")
+TURNS = 21
 SECOND_SESSIONS = 3
 
 
@@ -32,6 +33,7 @@ class Figures:
     second: float
     second_cold: float  # the daemon has restarted, so no sandbox waits
     turn: float
+    empty_turn: float
     status: float
 
 
@@ -72,9 +74,9 @@ def wait_for_project_image(env: dict[str, str]) -> None:
 
 
 def measure(folder: Path, files: int) -> Figures:
-    root, warm_up = folder / "project", folder / "warm-up"
+    root, empty = folder / "project", folder / "empty"
     make_project(root, files)
-    warm_up.mkdir()
+    make_project(empty, 0)
 
     with new_home(folder / "home") as env:
 
@@ -88,43 +90,48 @@ def measure(folder: Path, files: int) -> Figures:
             return timed(DSHD, "exec", "--", "test -f changing.txt")
 
         def rested_session() -> float:
-            time.sleep(2 * first)  # long enough for a spare to be filled
+            time.sleep(first)  # long enough for a spare to be filled
             return session()
 
-        timed(DSHD, "exec", "--", "true", cwd=warm_up)  # the daemon and the base image
+        timed(DSHD, "exec", "--", "true", cwd=empty)  # the daemon and the base image
         first = session()
         if files >= MANY_FILES:
             wait_for_project_image(env)
         second = statistics.median(rested_session() for _ in range(SECOND_SESSIONS))
-        time.sleep(2 * first)
-        turns = [timed(DSHD, "exec", "-c", "--", "echo x >>changing.txt") for _ in range(TURNS)]
+        time.sleep(first)
+        # In rounds, so that a slow moment of the machine falls on all three.
+        rounds = [
+            (timed(*TURN), timed(*TURN, cwd=empty), timed("git", "status", "--porcelain"))
+            for _ in range(TURNS)
+        ]
         assert (root / "changing.txt").read_text().count("x") == TURNS
-        statuses = [timed("git", "status", "--porcelain") for _ in range(TURNS)]
         timed(DSHD, "daemon", "stop")
-        timed(DSHD, "exec", "--", "true", cwd=warm_up)
+        timed(DSHD, "exec", "--", "true", cwd=empty)
         time.sleep(2)
         second_cold = session()
-    return Figures(first, second, second_cold, *map(statistics.median, (turns, statuses)))
+    return Figures(first, second, second_cold, *map(statistics.median, zip(*rounds, strict=True)))
+
+
+def show(files: int, found: Figures) -> None:
+    print(f"{files:,} files: a first session takes {found.first:.2f} s")
+    for name, seconds in (("", found.second), (" after a restart", found.second_cold)):
+        share = f"{seconds / found.first:.2f} of the first (target: at most 0.33)"
+        print(f"  a second{name}: {seconds:.2f} s, {share}")
+    extra = (found.turn - found.empty_turn) / found.status
+    print(
+        f"  a turn: {found.turn * 1e3:.0f} ms, or {found.empty_turn * 1e3:.0f} ms with no files: "
+        f"{extra:.1f} runs of `git status` more (target: at most 8)",
+        flush=True,
+    )
 
 
 def main() -> None:
     sizes = [int(word) for word in sys.argv[1:]] or SIZES
     results = {}
-    for files in (0, *sizes):
+    for files in sizes:
         with tempfile.TemporaryDirectory() as folder:
-            found = results[files] = measure(Path(folder).resolve(), files)
-        print(f"{files:,} files: first session {found.first:.2f} s, turn {found.turn * 1e3:.0f} ms")
-        if files:
-            extra = (found.turn - results[0].turn) / found.status
-            print(
-                f"  a turn costs {extra:.1f} runs of `git status` ({found.status * 1e3:.0f} ms) "
-                "more than with no files (target: at most 8)"
-            )
-            for name, seconds in (("", found.second), (" after a restart", found.second_cold)):
-                print(
-                    f"  second session{name}: {seconds:.2f} s, "
-                    f"{seconds / found.first:.2f} of the first (target: at most 0.33)"
-                )
+            results[files] = measure(Path(folder).resolve(), files)
+        show(files, results[files])
     small, large = results[min(sizes)], results[max(sizes)]
     print(
         f"With {max(sizes) / min(sizes):g} times the files, a first session takes "

@@ -81,3 +81,11 @@ def test_a_conflict_lands_nothing_until_the_agent_has_resolved_it(repo, model):
     assert "conflict markers" in str(model.requests[0])
     assert sorted(repo.read("poem").split()[:2]) == ["mine", "theirs"]
     assert repo.read("new") == "new\n"
+
+
+def test_a_landed_change_to_the_config_is_undone_without_being_trusted(dshd):
+    hold(dshd, "mkdir .dshd; echo 'test = \"true\"' >.dshd/config.toml")
+    dshd("apply", ".dshd/config.toml")
+    assert "not trusted" in dshd("exec", "-c", "true", code=1).stderr
+    dshd("undo")
+    assert not (dshd.project / ".dshd/config.toml").exists()

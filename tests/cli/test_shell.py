@@ -30,8 +30,7 @@ def test_a_shell_is_a_real_terminal_and_its_changes_are_held(dshd, model):
 
 
 def test_closing_the_window_ends_the_shell_and_keeps_its_work(dshd):
-    dshd.client.create()
-    with Terminal(dshd, "shell") as terminal:
+    with Terminal(dshd, "shell", dshd.client.create().id) as terminal:
         terminal.shows("agent@sandbox")
         terminal.send("touch made; echo $((6*7)); sleep 999")
         terminal.shows("42")
