@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored, which commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = [
     "tests.support.engine",

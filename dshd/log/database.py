@@ -129,10 +129,11 @@ class Database:
         return self._select("parent IS NULL AND project = ?", to_json(project), limit=limit)
 
     def latest(self, project: str) -> list[SessionInfo]:
-        """The newest session that has been given something to do, other than to run tests."""
-        where = """parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL
-                   AND (json_extract(json, '$.turns') OR json_extract(json, '$.title') != '')"""
-        return self._select(where, to_json(project), limit=1)
+        """Never one of `dshd test`, and one that has had no input only if there is no other."""
+        where = "parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL"
+        used = f"{where} AND (json_extract(json, '$.turns') OR json_extract(json, '$.title') != '')"
+        name = to_json(project)
+        return self._select(used, name, limit=1) or self._select(where, name, limit=1)
 
     def project_events(self, project: str, kind: str) -> list[str]:
         """The events of one type, from all of a project's sessions."""

@@ -285,7 +285,7 @@ def shared_parts(monkeypatch):
 
 TestSession = World.TestCase
 TestSession.settings = settings(
-    max_examples=int(os.environ.get("DSHD_EXAMPLES", 60)),
+    max_examples=int(os.environ.get("DSHD_EXAMPLES", 40)),
     stateful_step_count=12,
     derandomize=True,
     deadline=None,

@@ -106,15 +106,17 @@ def test_a_client_whose_daemon_dies_says_so(own_dshd, model):
 @pytest.mark.parametrize(("how", "kept"), [(["kill"], True), (["rm", "-f"], False)])
 def test_a_lost_container_comes_back_and_the_model_is_told_what_was_lost(dshd, model, how, kept):
     dshd("exec", "--apply", "never", "touch saved")
-    model.script = [Reply(calls=[LONG]), Reply(calls=[bash("ls")])]
+    model.script = [Reply(calls=[LONG]), Reply(calls=[bash("ls")], stall=True)]
     dshd.detach("-c", "go")
     dshd.wait_in_sandbox("/tmp/up")
     docker(*how, dshd.container())
+    model.wait_for_stall()
+    model.release()
 
     assert dshd.json("attach")["landed"] == (["count", "saved"] if kept else ["saved"])
     assert outcomes(dshd) == ["ok", "unknown", "ok"]
     told = [text for role, text in texts(model.requests[-1]) if role == "user"]
-    assert any("snapshot" in text for text in told) == (not kept)
+    assert any("may be missing" in text for text in told) == (not kept)
 
 
 def test_a_full_disk_stops_the_effect_and_the_session_goes_on_once_there_is_room(own_dshd, model):

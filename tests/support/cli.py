@@ -111,7 +111,8 @@ class Dshd:
 
 @pytest.fixture(scope="session")
 def shared_home(tmp_path_factory, base_image):
-    home = tmp_path_factory.mktemp("shared") / "home"
+    home = tmp_path_factory.mktemp("shared")
+    (home / "config.toml").write_text("spare_sandboxes = 0")  # few tests have a second session
     yield home
     Dshd(home).shut_down()
 

@@ -96,8 +96,8 @@ def test_gc_guards_held_unsaved_and_undoable_work_and_other_homes(mine, dshd):
     held = session_of(mine, "echo held >held", apply="never")
     with mine.start("exec", "--", "touch unsaved; sleep 999"):
         wait_for(lambda: len(mine.client.sessions()) == 4)
-        mine.wait_in_sandbox("/workspace/unsaved")
-        unsaved = mine.client.session("latest").id
+        unsaved = mine.client.sessions()[0].id
+        mine.wait_in_sandbox("/workspace/unsaved", unsaved)
         subprocess.run(["kill", "-9", str(mine.json("daemon", "status")["pid"])], check=True)
 
     assert mine.json("gc", "--dry-run")["containers"] == 3

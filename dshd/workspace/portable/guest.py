@@ -47,18 +47,19 @@ class Guest:
             create_repository(self._store.folder, durable=False)
             self._index.delete()
         self._receive(self._store, self._request["size"])
-        self._index.forget_tree()
+        indexed = self._index.forget_tree()
         if renew := self._request["renew"]:
             self._renew(**renew)
         if self._request["anew"] and holding:
             self._index.git.run("read-tree", holding)
         if os.path.exists(self._target):  # the daemon may have died during the last load
             with open(self._target) as file:
-                holding = self._check_out(holding, file.read())
+                holding, indexed = self._check_out(holding, file.read()), None
         write_whole(self._target, tree)
         self._check_out(holding, tree)
         with suppress(GitFailure, OSError):  # the agent may do as it likes with its repository
-            self._commit(self._request["base"])
+            base = self._request["base"]
+            self._commit(base, is_indexed=indexed == holding == tree == base)
         while self._unread and (data := self._source.read(min(self._unread, 1 << 20))):
             self._unread -= len(data)  # a history that found no use
         self._answer({})
@@ -127,7 +128,7 @@ class Guest:
             self._index.git.run("read-tree", "--reset", "-u", *filter(None, [holding, tree]))
         return tree
 
-    def _commit(self, base: str | None) -> None:
+    def _commit(self, base: str | None, *, is_indexed: bool) -> None:
         """Make `base` the top commit, so that `git checkout .` goes back no further."""
         if base is None:
             return
@@ -143,7 +144,10 @@ class Guest:
             parent = ("-p", commit) if commit else ()
             made = git.line("commit-tree", "--no-gpg-sign", *parent, "-m", _TOP_COMMIT, base)
             git.run("update-ref", "HEAD", made)
-        git.run("read-tree", "--reset", base)
+        if is_indexed:  # as after a landing: a copy is far quicker than reading the tree
+            self._share("index")
+        else:
+            git.run("read-tree", "--reset", base)
 
     def _create_repository(self, git: Git) -> None:
         folder = os.path.join(self._root, ".git")

@@ -92,9 +92,11 @@ class Index:
         self._note(tree, recent)
         return tree
 
-    def forget_tree(self) -> None:
-        """The index is about to be changed by other means."""
-        self._note(None, self._recall()[1])
+    def forget_tree(self) -> str | None:
+        """The index is about to be changed by other means. Gives the tree that it has, if known."""
+        tree, recent = self._recall()
+        self._note(None, recent)
+        return tree
 
     def delete(self) -> None:
         for path in (self._notes, self._path):
