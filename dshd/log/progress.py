@@ -29,7 +29,7 @@ class Progress:
         self.turn = self.step = 0
         self.turn_open = self.step_open = False
         self.options = Options()
-        self._had_model = False
+        self.had_model = False
         self.unlogged_calls: deque[Call] = deque()  # in the reply, with no `tool/call` yet
         self.open_calls: dict[int, OpenCall] = {}  # by the seq of their `tool/call`
         self.open_asks: dict[str, int] = {}
@@ -59,8 +59,8 @@ class Progress:
         match data:
             case TurnStart(turn=turn, options=options, direct=direct):
                 self.turn, self.step, self.turn_open = turn, 0, True
-                self._had_model |= not direct
-                if not (direct and self._had_model):  # a command run on the side sets nothing
+                self.had_model |= not direct
+                if not (direct and self.had_model):  # a command run on the side sets nothing
                     self.options = options
             case TurnEnd():
                 self.turn_open = False

@@ -8,6 +8,7 @@ from dshd.agent.outcome.standing import Standing, hold_to
 from dshd.agent.outcome.testing import NO_COMMAND, Tests
 from dshd.agent.outcome.write_rules import Passage, pass_write_rules
 from dshd.agent.turn import Turn
+from dshd.log.progress import Progress
 from dshd.wire.events.loop import EndReason
 from dshd.wire.events.verify import HandedBack
 from dshd.wire.events.workspace import HoldCause
@@ -57,7 +58,8 @@ def _reason_to_hold_all(turn: Turn, reason: EndReason) -> tuple[HoldCause, str] 
         return "choice", turn.holds_all
     if reason.kind != "completed":
         return "unfinished", "The turn did not complete."
-    if standing.direct and standing.inherits_work:  # looking at held work must not land it
+    # Looking at held work must not land it.
+    if standing.direct and standing.inherits_work and turn.log.view(Progress).had_model:
         return "choice", "The session already held work of the model's."
     return None
 

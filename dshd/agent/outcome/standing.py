@@ -14,8 +14,7 @@ class Standing:
         self.landed: str | None = None  # the host's tree after the latest landing
         self.repairs = 0
         self.direct = False
-        self.inherits_work = False  # the turn began with held work that may be a model's
-        self._had_model = False
+        self.inherits_work = False  # the turn began with held work
 
     @property
     def verdict(self) -> Verdict:
@@ -26,9 +25,8 @@ class Standing:
             case TurnStart(direct=direct):
                 self.judged = self.tested = None
                 self.repairs, self.direct = 0, bool(direct)
-                self._had_model |= not direct
             case BroughtIn(base=base, work=work):
-                self.inherits_work = self._had_model and base != work
+                self.inherits_work = base != work
             case Judged() as judged:
                 self.judged = judged
                 self.tested = self.tested if judged.verdict == "stale" else judged
