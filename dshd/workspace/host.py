@@ -16,7 +16,7 @@ from dshd.workspace.portable.git import Git, GitFailure, checked, joined, split
 from dshd.workspace.portable.index import Index, TooLarge
 from dshd.workspace.portable.listing import Listing, as_plain_folder, is_litter
 from dshd.workspace.store import Store
-from dshd.workspace.trees import parents
+from dshd.workspace.trees import Deltas, parents
 from dshd.workspace.values import Scope
 
 
@@ -78,6 +78,13 @@ class Host:
             if new is None and not scope.hidden(path) and self.disk.entry(path) == old
         }
         return Scan(self._store.edit(tree, unchanged), listing, omitted | unread)
+
+    def still_has(self, scope: Scope, deltas: Deltas) -> bool:
+        """Whether each of these files is as it was before its change."""
+        return self.root.is_dir() and all(
+            not scope.hidden(path) and self.disk.entry(path) == old
+            for path, (old, _) in deltas.items()
+        )
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths that the host's rules ignore, or would if they were there."""

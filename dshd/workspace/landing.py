@@ -23,10 +23,17 @@ def listed(deltas: Deltas) -> tuple[Changed, ...]:
     return tuple(Changed(path=path, status=delta.status) for path, delta in deltas.items())
 
 
-def propose(project: Project, scope: Scope, base: str, chosen: str) -> Candidate:
-    """Merge the change from `base` to `chosen` with the host as it is now."""
+def propose(project: Project, scope: Scope, base: str, chosen: str, whole: bool) -> Candidate:
+    """Merge the change from `base` to `chosen` with the host as it is now.
+
+    Only a verdict needs the `whole` of the host. Otherwise, if the user has touched none of the
+    changed files, the rest are not looked at, and `base` stands for the host.
+    """
     store, disk = project.store, project.host.disk
-    host = project.host.scan(scope, base).tree
+    if not whole and project.host.still_has(scope, store.compare(base, chosen)):
+        host = base
+    else:
+        host = project.host.scan(scope, base).tree
     merged, collisions = merge_trees(store, base, host, chosen)
     deltas = store.compare(host, merged)
     leaving = {path.casefold() for path, delta in deltas.items() if delta.new is None}

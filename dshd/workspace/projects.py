@@ -87,10 +87,11 @@ class Projects:
         One that cannot be reverted now is tried again before its project is next used.
         """
         for path in self._state.glob(f"snapshots/*/{JOURNAL}"):
-            store = Store(path.parent)
             with suppress(DshdError):
-                if journal := await in_thread(Journal.find, store):
-                    await conclude(store, journal, await open_log(journal.session))
+                if journal := await in_thread(Journal.find, Store(path.parent)):
+                    project = self[Path(journal.root)]
+                    project.lander = await open_log(journal.session)
+                    await conclude(project.store, journal, project.lander)
 
 
 async def conclude(

@@ -28,8 +28,8 @@ class Selection:
         edits = {path: delta.new for path, delta in self.deltas.items()}
         self.tree = work if len(edits) == len(held) else project.store.edit(base, edits)
 
-    def propose(self, may_have_markers: bool) -> Candidate:
-        candidate = propose(self._project, self._scope, self._base, self.tree)
+    def propose(self, may_have_markers: bool, whole: bool) -> Candidate:
+        candidate = propose(self._project, self._scope, self._base, self.tree, whole)
         unfit = self.displacing | (self.unresolved() if may_have_markers else set())
         return replace(candidate, conflicts=tuple(sorted({*candidate.conflicts, *unfit})))
 

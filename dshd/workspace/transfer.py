@@ -101,8 +101,9 @@ class Transfer:
         renew: dict[str, bool] | None = None,  # for a container with a stock: what is out of date
     ) -> None:
         def prepare() -> dict[str, object]:
-            wanted = filter(None, (tree, base, holding))
-            pack(self._store, wanted, None if anew else holding, files)
+            has = None if anew else holding
+            if wanted := {each for each in (tree, base, holding) if each and each != has}:
+                pack(self._store, wanted, has, files)
             history = None
             if base and (not holding or (renew and renew["history"])):
                 root = self._project.host.root

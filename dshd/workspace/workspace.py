@@ -181,7 +181,7 @@ class Workspace:
     async def merge(self, paths: Collection[str]) -> Candidate:
         """Merge these pending paths with the host as it is now. Nothing is written."""
         async with self._project.exclusively():
-            return await self._merge(paths)
+            return await self._merge(paths, whole=True)
 
     async def land(self, candidate: Candidate) -> Landing:
         """Write a candidate to the host, merging it again if the host has changed."""
@@ -190,15 +190,15 @@ class Workspace:
         async with self._changing, self._project.exclusively():
             if candidate.base != self._state.base:
                 raise Conflict("The session's files have moved on.", "Apply its changes again.")
-            now = await self._propose(candidate.base, candidate.chosen)
+            now = await self._propose(candidate.base, candidate.chosen, whole=True)
             return replace(await self._land(now), host_changed=now.host != candidate.host)
 
-    async def apply(self, paths: Collection[str]) -> Landing:
-        """`merge` and `land` in one go, which saves a look at the host."""
+    async def apply(self, paths: Collection[str], *, tested: bool = False) -> Landing:
+        """`merge` and `land` in one go. If `tested`, the log gets the host's whole new tree."""
         if not paths:
             return Landing()
         async with self._changing, self._project.exclusively():
-            return await self._land(await self._merge(paths))
+            return await self._land(await self._merge(paths, whole=tested))
 
     def hold(self, paths: Sequence[str], cause: HoldCause, why: str) -> None:
         """Log that these paths stay in the session."""
@@ -215,7 +215,7 @@ class Workspace:
                 self._tell(describe_undo(changes))
                 return events.Undone(landing=last.seq, changes=changes[:LISTED], count=len(changes))
 
-            candidate = await self._propose(last.data.after, last.data.before)
+            candidate = await self._propose(last.data.after, last.data.before, whole=False)
             return await landing.write(self._project, self._log, candidate, undone, last.data.modes)
 
     async def branch(self, name: str, paths: Collection[str], message: str) -> str:
@@ -232,11 +232,11 @@ class Workspace:
         state = self._state
         return await in_thread(Selection, self._project, self._scope, state.base, state.work, paths)
 
-    async def _merge(self, paths: Collection[str]) -> Candidate:
-        return await in_thread((await self._select(paths)).propose, self._state.marked)
+    async def _merge(self, paths: Collection[str], *, whole: bool) -> Candidate:
+        return await in_thread((await self._select(paths)).propose, self._state.marked, whole)
 
-    async def _propose(self, base: str, chosen: str) -> Candidate:
-        return await in_thread(landing.propose, self._project, self._scope, base, chosen)
+    async def _propose(self, base: str, chosen: str, *, whole: bool) -> Candidate:
+        return await in_thread(landing.propose, self._project, self._scope, base, chosen, whole)
 
     async def _land(self, candidate: Candidate) -> Landing:
         def landed(changes: tuple[Changed, ...], modes: dict[str, int]) -> Payload:

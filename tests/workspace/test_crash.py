@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from dshd.log.session import SessionLog
+from dshd.workspace.journal import Journal
 from tests.support.trees import read
 
 LAND_AND_DIE = """
@@ -87,3 +88,21 @@ async def test_no_session_sees_half_a_landing_even_if_its_log_is_lost(rig, root,
     other = rig.session(root)
     await other.begin()
     assert await other.files() == read(root) == before
+
+
+async def test_a_revert_that_fails_at_the_start_is_finished_and_logged_later(
+    rig, session, root, crash, monkeypatch
+):
+    def fail(*_):
+        raise OSError("the disk is read-only")
+
+    before = read(root)
+    crash("z")
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "revert", fail)
+        await rig.projects.recover(partial(SessionLog.open, rig.store))
+    assert read(root) != before
+
+    await rig.session(root).begin()
+    assert read(root) == before
+    assert len((await rig.reopen(session)).events("reverted")) == 1

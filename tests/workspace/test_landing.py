@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from dshd.wire.errors import Conflict, DshdError
-from dshd.workspace import Change, TreeLimits
+from dshd.workspace import Change, Scope, TreeLimits
 from dshd.workspace.disk import Disk
 from tests.support.trees import Link, Script, read, write
 from tests.workspace.rig import left_out
@@ -241,3 +241,23 @@ async def test_undo_removes_a_file_that_its_own_landing_made_ignored(session, ro
     assert {"notes", ".env"} <= read(root).keys()
     await session.workspace.undo()
     assert read(root) == before
+
+
+@pytest.mark.parametrize("tested", [False, True])
+async def test_only_tested_work_has_the_rest_of_the_host_looked_at(rig, session, root, tested):
+    await session.turn({"a.txt": "agent"})
+    (root / "src/b.txt").write_text("user")
+    await session.workspace.apply(["a.txt"], tested=tested)
+
+    (landed,) = session.events("landed")
+    store = rig.projects[root].store
+    assert list(store.compare(landed.base, landed.after)) == ["src/b.txt"] * tested
+    await session.begin()
+    assert (await session.files()).items() >= {"a.txt": "agent", "src/b.txt": "user"}.items()
+
+
+async def test_undo_leaves_a_file_that_may_no_longer_be_read(session, root):
+    await session.land({"a.txt": "agent"})
+    session.workspace.scope = Scope(hidden="a.txt".__eq__)
+    assert (await session.workspace.undo()).conflicts == ("a.txt",)
+    assert (root / "a.txt").read_text() == "agent"

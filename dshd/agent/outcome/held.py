@@ -47,7 +47,7 @@ async def apply(session: Session, request: Apply, cwd: Path) -> Applied:
             commit = await workspace.branch(request.branch, paths, session.log.view(Summary).title)
             committed = (Changed(path=c.path, status=c.status) for c in changes if c.path in paths)
             return Applied(changes=tuple(committed), kept=kept, commit=commit)
-        landing = await workspace.apply(paths)
+        landing = await workspace.apply(paths, tested=bool(session.log.view(Standing).tested))
         if landing.conflicts:
             return Applied(conflicts=landing.conflicts, kept=kept)
         why = "Your files now differ from those that were tested."

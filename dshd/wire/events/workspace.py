@@ -99,7 +99,7 @@ class Lost(Payload):
 
 
 class LandingStarted(Payload):
-    """The host's files are about to go from `before` to `after`."""
+    """The change from `before` to `after` is about to be made to the host's files."""
 
     type = "workspace/landing"
     before: str

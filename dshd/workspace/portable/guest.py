@@ -46,7 +46,8 @@ class Guest:
         if self._request["anew"]:
             create_repository(self._store.folder, durable=False)
             self._index.delete()
-        self._receive(self._store, self._request["size"])
+        if size := self._request["size"]:
+            self._receive(self._store, size)
         indexed = self._index.forget_tree()
         if renew := self._request["renew"]:
             self._renew(**renew)

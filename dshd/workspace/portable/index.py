@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from .git import Git, GitFailure, checked, joined, split, write_whole
 
@@ -22,13 +23,20 @@ _PACK_FROM = 100  # this many files are stored as one pack, which is several tim
 _AS_PACK = ("core.bigFileThreshold=1", "core.fsyncMethod=fsync")
 _REFUSED_NAME = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
 
-
-# The paths of the index that was last listed, by its place, time and checksum.
+# The paths of the last small index to be listed, by its place, time and checksum. With few files
+# the cost is in starting git; with many, keeping them would take much memory.
+_MOST_REMEMBERED = 10_000
 _listed: dict[tuple[str, int, bytes], frozenset[str]] = {}
 
 
 class TooLarge(Exception):
     pass
+
+
+class _Look(NamedTuple):
+    time: float
+    known: frozenset[str]  # all that the index has
+    differing: set[str]  # those of them whose files are gone, or have other times or sizes
 
 
 def count_files(store: Git) -> int:
@@ -48,7 +56,7 @@ class Index:
         self._limits = limits
         self._keep_unread = keep_unread
         self._looking: threading.Thread | None = None
-        self._seen: list[tuple[float, list[str]]] = []
+        self._seen: list[_Look] = []
         self.git = store.over(root, self._path)
         self.left_out: dict[str, str] = {}  # path: why
         with suppress(FileNotFoundError):
@@ -69,10 +77,9 @@ class Index:
         if len(wanted) > self._limits["files"]:
             raise TooLarge(f"more than {self._limits['files']:,} files")
         tree, recent = self._recall()
-        known = self._paths()
         if self._looking:
             self._looking.join()
-        looked, differing = self._seen.pop() if self._seen else self._look()
+        looked, known, differing = self._seen.pop() if self._seen else self._look()
         stale = {*differing, *recent}
         unwanted, doubtful = known - wanted, (wanted - known) | (stale & wanted)
         started = time.time()
@@ -86,7 +93,7 @@ class Index:
             return tree
         recent = [path for path in found if found[path][0] >= started - _RECENT_SECONDS]
         self._note(None, [*recent, *dropped])
-        self._remove(dropped)
+        self._remove(dropped - (differing & found.keys()))  # git reads those again unprompted
         recent += self._add(found, any_size)
         tree = self.git.line("write-tree")
         self._note(tree, recent)
@@ -122,12 +129,14 @@ class Index:
             return frozenset()
         if (paths := _listed.get(key)) is None:
             paths = frozenset(split(self.git.run("ls-files", "-z")))
-            _listed.clear()
-            _listed[key] = paths
+            if len(paths) <= _MOST_REMEMBERED:
+                _listed.clear()
+                _listed[key] = paths
         return paths
 
-    def _look(self) -> tuple[float, list[str]]:
-        return time.time(), split(self.git.run("diff-files", "-z", "--name-only"))
+    def _look(self) -> _Look:
+        known, began = self._paths(), time.time()
+        return _Look(began, known, set(split(self.git.run("diff-files", "-z", "--name-only"))))
 
     def _add(self, found: dict[str, tuple[float, int]], any_size: Collection[str]) -> list[str]:
         """Store files, again if they were being written. Return those that were."""

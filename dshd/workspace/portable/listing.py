@@ -17,7 +17,6 @@ _LITTER_NAME = "|".join(re.escape(name).replace(r"\*", "[^/]*") for name in _LIT
 _NOT_IGNORED = ("--exclude-standard", *(f"--exclude={name}" for name in _LITTER))
 _VIRTUAL_ENVIRONMENT = "/pyvenv.cfg"  # marks one, whatever its name
 _SUBMODULE = re.compile(r"\0. 160000 [^\t]*\t([^\0]*)")
-_TRACKED = re.compile(r"\0[^?] [^\t]*\t([^\0]*)")
 _UNTRACKED = re.compile(r"\0\? ([^\0]*)")
 _UNREADABLE = re.compile(r"could not open directory '(.*)': Permission denied")
 _SECONDS = 60
@@ -59,8 +58,9 @@ class Listing:
         self._repositories.append((prefix, git))
         self.unreadable += [prefix + f for f in _UNREADABLE.findall(os.fsdecode(result.stderr))]
         records = "\0" + os.fsdecode(result.stdout)
-        tracked, untracked = _TRACKED.findall(records), _UNTRACKED.findall(records)
-        self.tracked.update([prefix + path for path in tracked] if prefix else tracked)
+        tracked = (record for record in records.split("\0")[1:-1] if record[0] != "?")
+        self.tracked.update([prefix + record.partition("\t")[2] for record in tracked])
+        untracked = _UNTRACKED.findall(records)
         self.untracked.update(prefix + path for path in untracked if path[-1] != "/")
         nested = [path[:-1] for path in untracked if path[-1] == "/"]
         for path in {*nested, *_SUBMODULE.findall(records)}:
