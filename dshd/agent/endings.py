@@ -2,7 +2,7 @@
 
 import logging
 
-from dshd.wire.errors import DshdError
+from dshd.wire.errors import DshdError, first_of
 from dshd.wire.events.loop import EndKind, EndReason
 
 COMPLETED = EndReason(kind="completed")
@@ -20,8 +20,7 @@ class Halt(DshdError):
 
 
 def reason_for(error: BaseException) -> EndReason:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_of(error)
     if isinstance(error, DshdError):
         return EndReason(
             kind=error.kind if isinstance(error, Halt) else "error", message=str(error)

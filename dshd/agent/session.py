@@ -105,7 +105,7 @@ class Session:
             await job.ended.wait()
         recover(child.log)  # it has no next turn to do so
         self.log.append(task_ended(parent.number, child.log.id, child.log.history))
-        return turn_report(child.log.id, child.log.history, None)
+        return turn_report(child.log)
 
     def cancel(self, *, wait: bool = False) -> Job | None:
         """Cancel all that runs or is about to. Queued input stays queued."""

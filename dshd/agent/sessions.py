@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from dshd.agent.history.report import turn_span
+from dshd.agent.history.report import Turns
 from dshd.agent.outcome.receipts import read_receipts, restore
 from dshd.agent.recovery import recover
 from dshd.agent.services import Services
@@ -17,7 +17,6 @@ from dshd.agent.session import Session
 from dshd.log.database import Database, LogFailure
 from dshd.log.session import SessionLog
 from dshd.wire.errors import Conflict, NotFound, UsageError
-from dshd.wire.events import parse_event
 from dshd.wire.events.loop import TurnEnd
 from dshd.wire.events.session import SessionForked, SessionStart
 from dshd.wire.sessions import SessionInfo
@@ -76,17 +75,18 @@ class Sessions:
             raise Conflict(
                 "A subtask cannot be forked.", f"Fork its parent, {origin.start.parent}."
             )
-        history = origin.log.history[: turn_span(origin.log.history, turn).stop]
+        history = origin.log.history[: origin.log.view(Turns).span(turn).stop]
         end = history[-1]
         assert isinstance(end.data, TurnEnd)
         await origin.log.sync()
-        lines = [line async for page in self.services.store.pages(origin.log.id) for line in page]
-        events = await anyio.to_thread.run_sync(lambda: [*map(parse_event, lines[: end.seq + 1])])
+        store, source = self.services.store, origin.log.id
+        lines = [line async for page in store.pages(source) for line in page]
+        events = await anyio.to_thread.run_sync(store.parse, source, lines[: end.seq + 1])
         log = self._new_log()
         for event in events:
             log.adopt(event)
         recover(log)
-        log.append(SessionForked(origin=origin.log.id, turn=end.data.turn))
+        log.append(SessionForked(origin=source, turn=end.data.turn))
         session = self._adopt(log)
         await session.workspace.fork(history)
         await log.sync()

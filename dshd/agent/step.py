@@ -12,6 +12,7 @@ from dshd.agent.request import Endpoint, choose_endpoint, request_reply
 from dshd.agent.turn import Turn
 from dshd.llm import ModelError, is_prose_call
 from dshd.tools.toolbox import Toolbox
+from dshd.wire.errors import ungrouped
 from dshd.wire.events.loop import AssistantMessage, EndReason, RequestHeader, ToolResult
 
 _MAX_TOKENS = EndReason(
@@ -65,12 +66,10 @@ async def _reply_while_saving(
     """No call runs while the model answers, which makes it the moment for a snapshot."""
     if not turn.checkpoints.due:
         return await request_reply(turn, header, endpoint.access)
-    try:
+    with ungrouped():
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(turn.checkpoints.take)
             reply = await request_reply(turn, header, endpoint.access)
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
     return reply
 
 

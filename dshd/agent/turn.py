@@ -36,6 +36,8 @@ from dshd.workspace import Workspace
 class Turn:
     """A subtask's turn has a `parent`, whose terms, budget and files it shares."""
 
+    environment: Environment  # from `prepare`. A subtask needs none: it has its parent's tools
+
     def __init__(
         self,
         services: Services,
@@ -73,8 +75,6 @@ class Turn:
         self.seams = Seams(plugins, log)
         self.derivation = Derivation(dialects_of(terms.plugins))
         self.repeats = Repeats()
-        if parent:  # any other turn gets its own from `prepare`
-            self.environment: Environment = parent.environment
 
         self.holds_all: str | None = None  # why none of its work is tested or lands
         self.system = ""

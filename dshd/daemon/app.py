@@ -8,18 +8,7 @@ from starlette.exceptions import HTTPException
 from dshd import __version__
 from dshd.agent.sessions import Sessions
 from dshd.daemon.http import problem_reply
-from dshd.daemon.routes import (
-    changes,
-    daemon,
-    drive,
-    forward,
-    history,
-    openapi,
-    policy,
-    tools,
-    upkeep,
-    verify,
-)
+from dshd.daemon.routes import ROUTERS
 from dshd.daemon.succession import Succession
 from dshd.wire.errors import DshdError, NotFound, UsageError
 
@@ -28,19 +17,8 @@ def create_app(sessions: Sessions, stop: anyio.Event) -> FastAPI:
     app = FastAPI(title="dshd", version=__version__, openapi_url=None)
     app.state.sessions = sessions
     app.state.stop = stop
-    for routes in (
-        drive,
-        verify,
-        tools,
-        history,
-        forward,
-        openapi,
-        changes,
-        policy,
-        upkeep,
-        daemon,
-    ):
-        app.include_router(routes.router)
+    for router in ROUTERS:
+        app.include_router(router)
     app.add_middleware(Succession, sessions, stop)
     for kind in (DshdError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)

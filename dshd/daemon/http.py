@@ -1,5 +1,6 @@
 """What all routes share: JSON replies, errors, event streams, and who is asking about what."""
 
+import base64
 import json
 import os
 from collections.abc import Awaitable, Callable, Sequence
@@ -91,12 +92,15 @@ class Frames:
     async def named(self, name: str, data: str) -> None:
         await self._write(_frame(name, data))
 
+    async def output(self, stream: str, data: bytes) -> None:
+        await self.named(stream, base64.b64encode(data).decode())
+
     async def deliver(self, lines: Sequence[str], notices: Sequence[Notice] = ()) -> None:
         frames = []
         for seq, line in enumerate(lines, self.next_seq):
             frames.append(f"id: {seq}\ndata: {line}\n\n")
             if (log := self.reporting_on) and f'"type":"{TurnEnd.type}"' in line[:80]:
-                report = turn_report(log.id, log.history, json.loads(line)["data"]["turn"])
+                report = turn_report(log, json.loads(line)["data"]["turn"])
                 frames.append(_frame("report", _dumps(report)))
         frames += [_frame("notice", to_json(notice)) for notice in notices]
         self.next_seq += len(lines)

@@ -7,8 +7,10 @@ from pathlib import Path
 from string import Template
 from typing import TYPE_CHECKING, Any
 
-from dshd.sandbox import Engine, EngineError
+from dshd.sandbox import Engine, EngineError, inventory
+from dshd.sandbox.errors import EngineRefusal
 from dshd.sandbox.images import inspect
+from dshd.sandbox.recipes import variables_of
 from dshd.workspace.transfer import Stock
 
 if TYPE_CHECKING:
@@ -39,8 +41,7 @@ async def find(engine: Engine, tag: str) -> ProjectImage | None:
 
 async def variables(engine: Engine, base: str, env: Mapping[str, str]) -> dict[str, str]:
     """The project's `env`, with each `$NAME` that the image or an earlier line sets filled in."""
-    details = await inspect(engine, base) or {"Config": {}}
-    known = dict(entry.partition("=")[::2] for entry in details["Config"].get("Env") or ())
+    known = variables_of(await inspect(engine, base) or {})
     for name, value in env.items():
         known[name] = Template(value).safe_substitute(known)
     return {name: known[name] for name in env}
@@ -56,14 +57,12 @@ async def commit(
     }
 
     def request(api: "APIClient") -> str:
-        from docker.errors import APIError
-
         # The SDK's own call gives up after a minute, which a large image needs.
         query = {"container": container, "repo": REPOSITORY, "tag": tag.partition(":")[2]}
         url = f"{api.base_url}/v{api.api_version}/commit"
         response = api.post(url, params=query, json=config, timeout=None)
         if not response.ok:
-            raise APIError("commit", response, response.text)
+            raise EngineRefusal(response.status_code, response.text.strip())
         return str(response.json()["Id"])
 
     image = await engine.call(request, abandon=True)
@@ -72,16 +71,13 @@ async def commit(
 
 async def prune(engine: Engine, root: Path) -> set[str]:
     """Remove a project's older images, unless they are in use. Give the trees of the newest."""
-    labels = [*engine.owner, f"{PROJECT_LABEL}={root}"]
-    found: list[dict[str, Any]] = await engine.call(
-        lambda api: api.images(filters={"label": labels})
-    )
-    tagged = (image for image in found if REPOSITORY in str(image["RepoTags"]))
-    kept = sorted(tagged, key=lambda image: -image["Created"])[:_KEPT]
+    found = await inventory.project_images(engine, f"{PROJECT_LABEL}={root}")
+    kept = [image for image in found if REPOSITORY in str(image.tags)][:_KEPT]
     for image in found:
         if image not in kept:
-            await remove_image(engine, image["Id"])
-    return {image["Labels"][TREE_LABEL] for image in kept}
+            with suppress(EngineError):  # `dshd gc` will find it
+                await inventory.remove_unless_used(engine, image)
+    return {image.labels[TREE_LABEL] for image in kept}
 
 
 async def remove_image(engine: Engine, image: str) -> None:

@@ -10,6 +10,7 @@ from dshd.environment.errors import SetupFailed
 from dshd.environment.guest import ask_guest
 from dshd.log.store import Store as Log
 from dshd.sandbox import Sandbox
+from dshd.sandbox.build_settings import without_passwords
 from dshd.wire.events import parse_event
 from dshd.wire.events.workspace import Landed
 from dshd.workspace.errors import in_thread
@@ -34,7 +35,7 @@ class Secrets:
     def hide(self, line: str) -> str:
         for piece in sorted(self._names, key=len, reverse=True):
             line = line.replace(piece, f"${self._names[piece]}")
-        return _CREDENTIALS.sub("://****@", line)
+        return without_passwords(line)
 
     async def purge(self, sandbox: Sandbox) -> None:
         """Delete the caches and logs that hold a value. Any other such file is `SetupFailed`."""
@@ -57,7 +58,13 @@ def _pieces(value: str) -> set[str]:
 async def written_by_agents(log: Log, project: Project, inputs: Mapping[str, str]) -> list[str]:
     """Those of the files that are just as a session landed them, and not yet committed."""
     root = project.host.root
-    lines = await log.read(lambda database: database.project_events(str(root), Landed.type))
+    lines = await log.scan(
+        lambda database: [
+            line
+            for info in database.sessions(str(root), -1)
+            for line in database.events(info.id, Landed.type)
+        ]
+    )
 
     def find() -> list[str]:
         landings = (parse_event(line).data for line in lines)

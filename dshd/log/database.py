@@ -122,6 +122,13 @@ class Database:
             rows = self._sql.execute(query, (session,)).fetchall()
         return [line for (line,) in rows if line], len(rows)
 
+    def events(self, session: str, *types: str) -> list[str]:
+        """A session's events of these types, in which `*` stands for any text."""
+        wanted = " OR ".join(["type GLOB ?"] * len(types))
+        query = f"SELECT json FROM events WHERE session = ? AND ({wanted}) ORDER BY seq"
+        with self._explained():
+            return [line for (line,) in self._sql.execute(query, (session, *types))]
+
     def sessions(self, project: str | None, limit: int) -> list[SessionInfo]:
         """Newest first, without subtasks."""
         if project is None:
@@ -134,13 +141,6 @@ class Database:
         used = f"{where} AND (json_extract(json, '$.turns') OR json_extract(json, '$.title') != '')"
         name = to_json(project)
         return self._select(used, name, limit=1) or self._select(where, name, limit=1)
-
-    def project_events(self, project: str, kind: str) -> list[str]:
-        """The events of one type, from all of a project's sessions."""
-        query = """SELECT events.json FROM sessions JOIN events ON events.session = sessions.id
-                   WHERE project = ? AND type = ?"""
-        with self._explained():
-            return [line for (line,) in self._sql.execute(query, (to_json(project), kind))]
 
     def matching(self, prefix: str, limit: int) -> list[SessionInfo]:
         return self._select("id >= ?1 AND id < ?1 || '~'", prefix, limit=limit)

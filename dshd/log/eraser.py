@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection
 
 from dshd.log.database import Database
-from dshd.wire.events.session import SessionForked
 from dshd.wire.events.workspace import Loaded
 from dshd.wire.sessions import SessionInfo
 
@@ -20,13 +19,6 @@ class Eraser(Database):
     def everything(self) -> list[SessionInfo]:
         """Subtasks too, newest first."""
         return self._select("TRUE")
-
-    def workspace_events(self, session: str) -> list[str]:
-        """With the mark of a fork, before which the container is another session's."""
-        query = """SELECT json FROM events WHERE session = ?
-                   AND (type GLOB 'workspace/*' OR type = ?) ORDER BY seq"""
-        with self._explained():
-            return [line for (line,) in self._sql.execute(query, (session, SessionForked.type))]
 
     def users_of(self, containers: Collection[str]) -> list[str]:
         """The sessions whose logs name one of the containers."""

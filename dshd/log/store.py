@@ -1,7 +1,7 @@
 """The log's one writer. It groups whatever is pending, from any session, into one commit."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -101,7 +101,16 @@ class Store:
         """Run a query over what is committed."""
         return await self._run(lambda: query(self._reader), self._read_thread)
 
-    async def _run(self, work: Callable[[], T], thread: anyio.CapacityLimiter) -> T:
+    async def scan(self, query: Callable[[Database], T]) -> T:
+        """The same for a long one, on a connection of its own so that it holds nobody up."""
+
+        def run() -> T:
+            with closing(Database(self._path)) as database:
+                return query(database)
+
+        return await self._run(run, None)
+
+    async def _run(self, work: Callable[[], T], thread: anyio.CapacityLimiter | None) -> T:
         try:
             return await anyio.to_thread.run_sync(work, limiter=thread)
         except LogDamaged:
@@ -121,8 +130,11 @@ class Store:
         if any(row[0] == session for row in self._rows):  # or their seqs would be given out again
             await self.sync()
         lines, length = await self.read(lambda database: database.history(session))
+        return await anyio.to_thread.run_sync(self.parse, session, lines), length
+
+    def parse(self, session: str, lines: Iterable[str]) -> list[Event[Payload]]:
         try:
-            return await anyio.to_thread.run_sync(lambda: list(map(parse_event, lines))), length
+            return list(map(parse_event, lines))
         except (ValueError, LookupError) as error:
             raise LogFailure(
                 f"An event of session {session} in {self._path} cannot be read.",

@@ -9,8 +9,9 @@ result = await sandbox.run(["git", "status"])
 from dshd.config.limits import Limits
 from dshd.sandbox.engine import Engine
 from dshd.sandbox.errors import ContainerGone, EngineError, Refused, SandboxLost
-from dshd.sandbox.images import HOME, ensure_image
+from dshd.sandbox.images import ensure_image
 from dshd.sandbox.process import Process
+from dshd.sandbox.recipes import HOME
 from dshd.sandbox.replies import Completed, Exit, JobReport, RunResult
 from dshd.sandbox.sandbox import Sandbox
 

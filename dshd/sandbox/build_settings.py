@@ -54,7 +54,7 @@ def _variables(pip: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]
         words = value.split()
         if option.endswith("-url"):  # the host's folders do not exist in the builder
             words = [url for url in words if url.startswith(("http://", "https://"))]
-        variables[_pip_variable(option)] = " ".join(words)
+        variables[pip_variable(option)] = " ".join(words)
     registry = npm_registry(env).rstrip("/")
     variables |= {"npm_config_registry": registry, "COREPACK_NPM_REGISTRY": registry}
     return {name: value for name, value in variables.items() if value}
@@ -69,7 +69,7 @@ def npm_registry(env: Mapping[str, str]) -> str:
     return found[-1] if found else ""
 
 
-def _pip_variable(option: str) -> str:
+def pip_variable(option: str) -> str:
     return "PIP_" + option.upper().replace("-", "_")
 
 
@@ -99,7 +99,7 @@ def pip_options(env: Mapping[str, str]) -> dict[str, str]:
         if parser.has_section(section)
         for option, value in parser.items(section)
     }
-    return {name: env.get(_pip_variable(name)) or found.get(name, "") for name in _PIP_OPTIONS}
+    return {name: env.get(pip_variable(name)) or found.get(name, "") for name in _PIP_OPTIONS}
 
 
 def _ca_bundle(pip_cert: str | None, env: Mapping[str, str]) -> Path | None:

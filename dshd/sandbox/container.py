@@ -1,14 +1,14 @@
 """How a sandbox's container is locked down, and how the worker gets into it."""
 
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dshd.config.limits import Limits
 from dshd.sandbox.attachment import Attachment
 from dshd.sandbox.engine import Engine
-from dshd.sandbox.images import USER
+from dshd.sandbox.programs import BUNDLE_RUNNER, bundle
+from dshd.sandbox.recipes import USER
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -16,38 +16,20 @@ if TYPE_CHECKING:
 _LIMITS_LABEL = "dshd.limits"
 _CPU_PERIOD = 100_000
 
-# The system's Python, which commands cannot change. The worker's code comes on standard input, so
-# it is in no file either, and an old container runs today's worker.
-_ENTRYPOINT = [
-    *("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c"),
-    "import sys; i = sys.stdin.buffer; exec(i.read(int(i.readline())))",
-]
-_WORKER_MODULES = (  # each after those that it imports
+_WORKER_MODULES = (
     *("frames", "excerpt", "loop", "link", "cgroup", "processes"),
     *("streams", "capture", "command", "running", "files", "sockets", "main"),
 )
-_LOADER = """
-sys.modules["worker"] = type(sys)("worker")
-for name, source in SOURCES.items():
-    module = sys.modules["worker." + name] = type(sys)("worker." + name)
-    module.__package__ = "worker"
-    exec(compile(source, name + ".py", "exec"), vars(module))
-module.main()
-"""
 
 
-@cache
 def worker_program() -> bytes:
-    folder = Path(__file__).with_name("worker")
-    sources = {name: (folder / f"{name}.py").read_bytes() for name in _WORKER_MODULES}
-    program = f"SOURCES = {sources!r}{_LOADER}".encode()
-    return b"%d\n%s" % (len(program), program)
+    return bundle(Path(__file__).with_name("worker"), *_WORKER_MODULES)
 
 
 async def create(engine: Engine, image: str, limits: Limits, labels: Mapping[str, str]) -> str:
     config = {
         "Image": image,
-        "Entrypoint": _ENTRYPOINT,
+        "Entrypoint": BUNDLE_RUNNER,
         "Cmd": [limits.model_dump_json()],
         "User": USER,
         "WorkingDir": "/",

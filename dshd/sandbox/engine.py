@@ -15,7 +15,7 @@ import anyio.to_thread
 
 from dshd.config.paths import Home
 from dshd.sandbox.contexts import docker_variables, with_address
-from dshd.sandbox.errors import ContainerGone, EngineError
+from dshd.sandbox.errors import ContainerGone, EngineError, EngineRefusal
 
 if TYPE_CHECKING:
     from docker import APIClient
@@ -29,6 +29,7 @@ PROCESS = secrets.token_hex(6)  # tells this daemon's containers from what an ea
 _OLDEST_API = "1.40"
 _PROBE_SECONDS = 15
 _REQUEST_SECONDS = 600  # committing a large image takes minutes
+_GONE = "(?i)no such container|marked for removal|removal .* in progress"
 
 _ending: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
 
@@ -56,14 +57,9 @@ class Engine:
         try:
             return request(self._connect())
         except APIError as error:
-            if re.search(
-                "(?i)no such container|marked for removal|removal .* in progress", str(error)
-            ):
+            if re.search(_GONE, str(error)):
                 raise ContainerGone("The sandbox's container has been removed.") from error
-            raise EngineError(
-                f"The Docker engine refused a request: {str(error.explanation).rstrip('.')}.",
-                "Check the engine with `docker info`, and that its disk has room.",
-            ) from error
+            raise EngineRefusal(error.status_code, str(error.explanation)) from error
         except (DockerException, HTTPError, OSError) as error:
             raise self._unreachable(error) from error
 
@@ -115,8 +111,8 @@ class Engine:
         """False if somebody has started it meanwhile."""
         try:
             await self._end(container_id, lambda api: api.remove_container(container_id, v=True))
-        except EngineError as error:
-            if getattr(error.__cause__, "status_code", None) == HTTPStatus.CONFLICT:
+        except EngineRefusal as refusal:
+            if refusal.status == HTTPStatus.CONFLICT:
                 return False
             raise
         return True

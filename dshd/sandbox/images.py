@@ -6,21 +6,20 @@ build on the SDK's builder, that can use the host's index settings without recor
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.from_thread
 
-from dshd.sandbox import recipes
+from dshd.sandbox import build_settings, recipes
 from dshd.sandbox.engine import Engine
-from dshd.sandbox.errors import EngineError
-from dshd.sandbox.recipes import HOME, USER, Recipe
+from dshd.sandbox.errors import EngineError, EngineRefusal
+from dshd.sandbox.recipes import Recipe
 from dshd.wire.errors import DshdError
 
 if TYPE_CHECKING:
     from docker import APIClient
-
-__all__ = ["BUILDER_LABEL", "HOME", "USER", "Progress", "ensure_image", "inspect", "is_built"]
 
 Progress = Callable[[str], None]
 
@@ -61,15 +60,12 @@ async def is_built(engine: Engine, name: str | None, packages: Sequence[str] = (
 
 
 async def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
-    def ask(api: "APIClient") -> dict[str, Any] | None:
-        from docker.errors import NotFound
-
-        try:
-            return dict(api.inspect_image(name))  # type: ignore[no-untyped-call]
-        except NotFound:
+    try:
+        return await engine.call(lambda api: dict(api.inspect_image(name)))  # type: ignore[no-untyped-call]
+    except EngineRefusal as refusal:
+        if refusal.status == HTTPStatus.NOT_FOUND:
             return None
-
-    return await engine.call(ask)
+        raise
 
 
 async def _recipe(engine: Engine, name: str | None, packages: Sequence[str]) -> Recipe | None:
@@ -111,22 +107,21 @@ async def _debian(engine: Engine, progress: Progress) -> str:
 
 async def _pull(engine: Engine, name: str, progress: Progress) -> None:
     def pull(api: "APIClient") -> str | None:
-        from docker.errors import APIError
-
-        try:
-            for update in api.pull(name, stream=True, decode=True):
-                anyio.from_thread.check_cancelled()
-                if "error" in update:
-                    return str(update["error"])
-                if not update.get("progressDetail"):
-                    line = f"{update.get('status', '')} {update.get('id', '')}"
-                    anyio.from_thread.run_sync(progress, line.strip())
-        except APIError as error:
-            return str(error.explanation)
+        for update in api.pull(name, stream=True, decode=True):
+            anyio.from_thread.check_cancelled()
+            if "error" in update:
+                return str(update["error"])
+            if not update.get("progressDetail"):
+                line = f"{update.get('status', '')} {update.get('id', '')}"
+                anyio.from_thread.run_sync(progress, line.strip())
         return None
 
     progress(f"Pulling {name}.")
-    if failure := await engine.call(pull, abandon=True):
+    try:
+        failure = await engine.call(pull, abandon=True)
+    except EngineRefusal as refusal:
+        failure = refusal.said
+    if failure:
         raise EngineError(
             f"The image {name} is not on the engine, and pulling it failed: {failure}.",
             "Check its name and the engine's network. With no registry in reach, "
@@ -138,8 +133,6 @@ async def _build(
     engine: Engine, parent: str, recipe: Recipe, env: Mapping[str, str], progress: Progress
 ) -> None:
     """Run `recipe` on `parent`, with the host's network and index settings, and tag the result."""
-    from dshd.sandbox import build_settings  # rarely needed, and slow to import
-
     config = {
         "Image": parent,
         "Entrypoint": [""],  # not the image's own

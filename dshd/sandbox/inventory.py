@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from http import HTTPStatus
+from typing import Any
 
 from dshd.sandbox.engine import HOME_LABEL, PROCESS, PROCESS_LABEL, Engine
+from dshd.sandbox.errors import EngineRefusal
 from dshd.sandbox.images import BUILDER_LABEL, inspect
 from dshd.sandbox.recipes import SOURCE_ID_LABEL, SOURCE_LABEL
-
-if TYPE_CHECKING:
-    from docker import APIClient
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Container:
 class Image:
     id: str
     labels: dict[str, str]
+    tags: list[str]
 
 
 async def containers(
@@ -47,8 +47,8 @@ async def containers(
     ]
 
 
-async def project_images(engine: Engine) -> list[Image]:
-    return await _images(engine, *engine.owner)
+async def project_images(engine: Engine, *labels: str) -> list[Image]:
+    return await _images(engine, *engine.owner, *labels)
 
 
 async def outdated_images(engine: Engine) -> list[Image]:
@@ -69,18 +69,14 @@ async def own_size(engine: Engine, image: Image) -> int:
 
 
 async def remove_unless_used(engine: Engine, image: Image) -> bool:
-    def remove(api: "APIClient") -> bool:
-        from docker.errors import APIError
-
-        try:
-            api.remove_image(image.id, noprune=True)  # its parents may be the user's
-        except APIError as error:
-            if error.is_client_error():
-                return False
-            raise
-        return True
-
-    return await engine.call(remove)
+    try:
+        # Its parents may be the user's.
+        await engine.call(lambda api: api.remove_image(image.id, noprune=True))
+    except EngineRefusal as refusal:
+        if refusal.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+            return False
+        raise
+    return True
 
 
 async def _images(engine: Engine, *labels: str) -> list[Image]:
@@ -89,4 +85,4 @@ async def _images(engine: Engine, *labels: str) -> list[Image]:
         lambda api: api.images(filters={"label": list(labels)})
     )
     found.sort(key=lambda each: -each["Created"])
-    return [Image(each["Id"], each["Labels"]) for each in found]
+    return [Image(each["Id"], each["Labels"], each["RepoTags"] or []) for each in found]

@@ -73,7 +73,7 @@ def derived(name: str, details: Mapping[str, Any]) -> Recipe:
                 f"The image {name} declares {volume} a volume, where the sandbox keeps its files.",
                 "Build it without that VOLUME line.",
             )
-    own = dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+    own = variables_of(details)
     env = [
         f"PATH={own.get('PATH', _SYSTEM_PATH)}:{HOME}/.local/bin:/usr/bin:/bin",
         *(f"HOME={HOME}", "USER=agent", f"LANG={own.get('LANG', 'C.UTF-8')}"),
@@ -89,6 +89,12 @@ def derived(name: str, details: Mapping[str, Any]) -> Recipe:
         env,
         {SOURCE_LABEL: name, SOURCE_ID_LABEL: details["Id"]},
     )
+
+
+def variables_of(details: Mapping[str, Any]) -> dict[str, str]:
+    """Those that an image sets, from the engine's description of it."""
+    entries = (details.get("Config") or {}).get("Env") or ()
+    return dict(entry.partition("=")[::2] for entry in entries)
 
 
 def with_packages(parent: Recipe, packages: Sequence[str]) -> Recipe:

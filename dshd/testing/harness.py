@@ -56,7 +56,7 @@ class Harness:
     async def idle(self) -> TurnReport:
         """Wait until no turn runs, and report on the last."""
         await self.until(lambda: not self.session.busy)
-        return turn_report(self.session.log.id, self.session.log.history, None)
+        return turn_report(self.session.log)
 
     async def until(self, condition: Callable[[], object]) -> None:
         with anyio.fail_after(_PATIENCE_SECONDS):

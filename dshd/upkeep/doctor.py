@@ -20,8 +20,9 @@ from dshd.llm import ModelClient, RequestEncoder
 from dshd.policy import DEFAULT_PRESET, load_policy
 from dshd.sandbox import Engine, Sandbox, ensure_image
 from dshd.sandbox.images import is_built
+from dshd.sandbox.programs import PYTHON
 from dshd.wire.base import to_json
-from dshd.wire.errors import DshdError, UsageError
+from dshd.wire.errors import DshdError, UsageError, ungrouped
 from dshd.wire.events.loop import RequestHeader
 from dshd.wire.messages import Prompt
 from dshd.wire.options import Options
@@ -125,15 +126,13 @@ class Doctor:
 
     async def _free_in_sandbox(self, tag: str) -> int:
         ask = "import shutil; print(shutil.disk_usage('/workspace').free)"
-        try:
+        with ungrouped():
             async with anyio.create_task_group() as tasks:
                 sandbox = await Sandbox.create(self._engine, tasks, tag, self._config.sandbox)
                 try:
-                    result = await sandbox.run(["/usr/bin/python3", "-I", "-c", ask])
+                    result = await sandbox.run([*PYTHON, ask])
                 finally:
                     await sandbox.remove()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
         if not result.output.strip().isdecimal():
             raise DshdError(f"Commands fail in {tag}: {result.output}", "Try another --image.")
         return int(result.output)

@@ -31,7 +31,7 @@ class Records:
         def replay() -> State | None:
             state = State()
             try:
-                for line in self._eraser.workspace_events(session):
+                for line in self._eraser.events(session, *State.READS):
                     state.apply(parse_event(line))
             except (ValueError, LookupError):
                 return None

@@ -1,5 +1,8 @@
 """The root of every error that a person is meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class DshdError(Exception):
     """A failure with a known cause, and what to do about it.
@@ -23,3 +26,16 @@ class NotFound(DshdError):
 
 class Conflict(DshdError):
     """The request cannot be met in the present state."""
+
+
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Around a task group: raise its first failure itself, so that callers can catch it by type."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        raise first_of(group) from None
+
+
+def first_of(error: BaseException) -> BaseException:
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Callable
-from typing import IO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from dshd.workspace.portable.git import Git, GitFailure
+from dshd.workspace.trees import Object, Trees
 
 T = TypeVar("T")
 
@@ -19,39 +19,28 @@ class Folder(NamedTuple):
 
 
 class Browser:
-    """A symlink is followed only as far as it stays in the tree."""
-
-    def __init__(self, tree: str, questions: IO[bytes], answers: IO[bytes]) -> None:
+    def __init__(self, tree: str, look_up: Callable[[str], Object]) -> None:
         self._tree = tree
-        self._questions = questions
-        self._answers = answers
+        self._look_up = look_up
 
     def read(self, path: str) -> bytes:
         """Empty if there is no such file."""
-        return self._object(path, b"blob")
+        return self._object(path, "blob")
 
     def folder(self, path: str) -> Folder:
         """Empty if there is no such folder. The root is ""."""
         found = Folder([], [])
-        for mode, name in _ENTRY.findall(self._object(path, b"tree")):
+        for mode, name in _ENTRY.findall(self._object(path, "tree")):
             (found.folders if mode == _FOLDER else found.files).append(os.fsdecode(name))
         return found
 
-    def _object(self, path: str, kind: bytes) -> bytes:
+    def _object(self, path: str, kind: str) -> bytes:
         if re.search(r"[\0\r\n]|^\.\.?/", path):  # git would read these as something else
             return b""
-        self._questions.write(os.fsencode(f"{self._tree}:{path}\n" if path else f"{self._tree}\n"))
-        self._questions.flush()
-        header = self._answers.readline().split()
-        if not header:
-            raise GitFailure(f"git could not look up {path}")
-        if not header[-1].isdigit():
-            return b""
-        content = self._answers.read(int(header[-1]))
-        self._answers.read(1)
-        return content if header[-2] == kind else b""
+        found = self._look_up(f"{self._tree}:{path}" if path else self._tree)
+        return found.content if found.kind == kind else b""
 
 
-def browse(git: Git, tree: str, look: Callable[[Browser], T]) -> T:
-    with git.streaming("cat-file", "--batch", "--follow-symlinks") as pipes:
-        return look(Browser(tree, *pipes))
+def browse(trees: Trees, tree: str, look: Callable[[Browser], T]) -> T:
+    with trees.objects() as look_up:
+        return look(Browser(tree, look_up))

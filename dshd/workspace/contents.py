@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from dshd.workspace.browser import browse
 from dshd.workspace.portable.git import checked, split
 from dshd.workspace.trees import Entry, Trees, parents
 
@@ -24,10 +25,10 @@ class Contents:
 
     def text(self, path: str) -> str:
         """Empty if there is no such file."""
-        if path not in self._texts:
-            content = self._trees.read_file(self.tree, path) if path in self.files else None
-            self._texts[path] = (content or b"").decode("utf-8-sig", "surrogateescape")
-        return self._texts[path]
+        if path in self.files and path not in self._texts:
+            content = browse(self._trees, self.tree, lambda browser: browser.read(path))
+            self._texts[path] = content.decode("utf-8-sig", "surrogateescape")
+        return self._texts.get(path, "")
 
     def mentioning(self, word: str) -> list[str]:
         """The text files that have this word."""

@@ -3,10 +3,8 @@
 Starting Python costs ten times what a snapshot does, so a session's program is kept running.
 """
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import anyio
@@ -14,23 +12,13 @@ from anyio.abc import TaskGroup, TaskStatus
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from dshd.sandbox import Process, Refused, Sandbox
+from dshd.sandbox.programs import BUNDLE_RUNNER, bundle
 from dshd.workspace.errors import TransferFailed
 from dshd.workspace.packs import refusal
 from dshd.workspace.portable.guest import LARGEST_PIECE, SIZE_BYTES
 
-# The system's Python and git, which the agent cannot replace. The program comes on standard input.
-_PYTHON = ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c")
-_BOOT = """
-import json, sys
-sys.modules["portable"] = type(sys)("portable")
-for name, source in json.loads(sys.stdin.buffer.readline()):
-    module = sys.modules["portable." + name] = type(sys)("portable." + name)
-    module.__package__ = "portable"
-    exec(compile(source, name + ".py", "exec"), vars(module))
-module.main()
-"""
-_MODULES = ("git", "listing", "index", "guest")  # each after those that it imports
-_ENV = {"PATH": "/usr/bin:/bin:/usr/local/bin"}
+_MODULES = ("git", "listing", "index", "guest")
+_ENV = {"PATH": "/usr/bin:/bin:/usr/local/bin"}  # the system's git, which the agent cannot replace
 _SECONDS = 1800  # the least that a request is given
 _REUSE_SECONDS = 600
 _PING_SECONDS = 2
@@ -38,13 +26,6 @@ _PING_SECONDS = 2
 
 class GuestFailure(TransferFailed):
     """The program in the sandbox failed, perhaps because the agent damaged its store."""
-
-
-@cache
-def _program() -> bytes:
-    folder = Path(__file__).with_name("portable")
-    sources = [(name, (folder / f"{name}.py").read_text()) for name in _MODULES]
-    return json.dumps(sources).encode() + b"\n"
 
 
 class GuestLink:
@@ -60,7 +41,7 @@ class GuestLink:
     async def start(self, tasks: TaskGroup) -> "GuestLink":
         self._process: Process = await tasks.start(self._live)
         self._output = BufferedByteReceiveStream(self._process.stdout)
-        await self.send(_program())
+        await self.send(bundle(Path(__file__).with_name("portable"), *_MODULES))
         return self
 
     async def send(self, data: bytes) -> None:
@@ -92,7 +73,7 @@ class GuestLink:
         self._life.cancel()
 
     async def _live(self, task_status: TaskStatus[Process]) -> None:
-        argv, timeout = [*_PYTHON, _BOOT], _REUSE_SECONDS + _SECONDS
+        argv, timeout = BUNDLE_RUNNER, _REUSE_SECONDS + _SECONDS
         try:
             with self._life:
                 async with self._sandbox.spawn(argv, cwd="/", env=_ENV, timeout=timeout) as process:

@@ -7,6 +7,8 @@ from dshd.workspace.trees import EMPTY
 
 
 class State:
+    READS = ("workspace/*", SessionForked.type)  # the types of event that it depends on
+
     def __init__(self) -> None:
         self.started = False
         self.base = self.work = EMPTY

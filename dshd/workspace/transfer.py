@@ -11,8 +11,9 @@ import anyio
 from pydantic import Field, ValidationError
 
 from dshd.policy.actions import WORKSPACE
-from dshd.sandbox import Sandbox, SandboxLost
+from dshd.sandbox import Sandbox
 from dshd.wire.base import Wire
+from dshd.wire.errors import ungrouped
 from dshd.wire.events.workspace import LeftOut
 from dshd.workspace.errors import TransferFailed, in_thread
 from dshd.workspace.guest_link import GuestFailure, GuestLink, Resident
@@ -138,21 +139,19 @@ class Transfer:
         request |= {"root": WORKSPACE, "store": GUEST_STORE, "limits": asdict(self._scope.limits)}
         resident, sandbox = self._resident, self._sandbox
         try:
-            async with anyio.create_task_group() as tasks:
-                link = await (
-                    resident.link(sandbox) if resident else GuestLink(sandbox).start(tasks)
-                )
-                tasks.start_soon(_feed, link, json.dumps(request).encode() + b"\n", packs)
-                await self._collect(link, reply)
-                if not resident:
-                    await link.finish()
-        except BaseException as failure:
+            with ungrouped():
+                async with anyio.create_task_group() as tasks:
+                    starting = (
+                        resident.link(sandbox) if resident else GuestLink(sandbox).start(tasks)
+                    )
+                    link = await starting
+                    tasks.start_soon(_feed, link, json.dumps(request).encode() + b"\n", packs)
+                    await self._collect(link, reply)
+                    if not resident:
+                        await link.finish()
+        except BaseException:
             if resident:
                 resident.dismiss()  # it may be in the middle of a request
-            if isinstance(failure, ExceptionGroup) and (
-                known := failure.subgroup((SandboxLost, TransferFailed))
-            ):
-                raise known.exceptions[0] from None
             raise
 
     async def _collect(self, link: GuestLink, reply: IO[bytes]) -> None:

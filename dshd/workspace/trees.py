@@ -29,6 +29,11 @@ class Delta(NamedTuple):
         return "added" if self.old is None else "deleted" if self.new is None else "modified"
 
 
+class Object(NamedTuple):
+    kind: str  # such as "blob" or "tree"
+    content: bytes
+
+
 Deltas = Mapping[str, Delta]
 Edits = Mapping[str, Entry | None]
 
@@ -80,30 +85,37 @@ class Trees:
         return self.git.line("hash-object", "-w", "--no-filters", "--stdin", feed=content)
 
     @contextmanager
+    def objects(self) -> Iterator[Callable[[str], Object]]:
+        """A function from an id, or from TREE:PATH, to that object. One git process serves it.
+
+        A symlink in a path is followed only as far as it stays in the tree.
+        """
+        with self.git.streaming("cat-file", "--batch", "--follow-symlinks") as (questions, answers):
+
+            def look_up(name: str) -> Object:
+                questions.write(joined([name], "\n"))
+                questions.flush()
+                if not (header := answers.readline().split()):
+                    raise GitFailure(f"git could not look up {name}")
+                if not header[-1].isdigit():
+                    return Object("missing", b"")
+                content = answers.read(int(header[-1]))
+                answers.read(1)
+                return Object(header[-2].decode(), content)
+
+            yield look_up
+
+    @contextmanager
     def reader(self) -> Iterator[Callable[[str], bytes]]:
         """A function from a blob's id to its content."""
-        with self.git.streaming("cat-file", "--batch") as (questions, answers):
+        with self.objects() as look_up:
 
             def read(blob: str) -> bytes:
-                questions.write(f"{blob}\n".encode())
-                questions.flush()
-                header = answers.readline().split()
-                if len(header) != 3:
+                if (found := look_up(blob)).kind != "blob":
                     raise GitFailure(f"the object {blob} is missing")
-                content = answers.read(int(header[2]))
-                answers.read(1)
-                return content
+                return found.content
 
             yield read
-
-    def read_file(self, tree: str, path: str) -> bytes | None:
-        """A file's content. A symlink is followed only as far as it stays in the tree."""
-        if "\n" in path:
-            return None
-        question = joined([f"{tree}:{path}"], "\n")
-        answer = self.git.run("cat-file", "--batch", "--follow-symlinks", feed=question)
-        header, _, content = answer.partition(b"\n")
-        return content[:-1] if header[40:46] == b" blob " else None
 
 
 def _entry(mode: str, blob: str) -> Entry | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dshd.wire.api import FileStat
 from dshd.wire.events.workspace import Changed, LeftOut, Status
 
 
@@ -72,14 +73,6 @@ class Landing:
     changes: tuple[Changed, ...] = ()
     conflicts: tuple[str, ...] = ()
     host_changed: bool = False  # since the candidate was made
-
-
-@dataclass(frozen=True)
-class FileStat:
-    path: str
-    status: Status
-    added: int | None  # lines; None for a binary file
-    removed: int | None
 
 
 @dataclass(frozen=True)

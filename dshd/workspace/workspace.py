@@ -8,7 +8,6 @@ import anyio
 from anyio.abc import TaskGroup
 
 from dshd.log.session import SessionLog
-from dshd.log.summary import Summary
 from dshd.sandbox import Sandbox
 from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event, Payload
@@ -79,8 +78,6 @@ class Workspace:
 
     async def warm_up(self) -> None:
         """Ready a container in the background: a new one, if the image has changed."""
-        if self._log.view(Summary).start.tests_only:
-            return
         async with self._changing:
             await self._copy.warm_up()
 
@@ -99,13 +96,9 @@ class Workspace:
             await self._copy.discard("it held files that may no longer be read")
         return arrival
 
-    async def read(self, path: str) -> bytes | None:
-        """A file of the session's latest snapshot."""
-        return await in_thread(self._store.read_file, self._state.work, path)
-
     async def browse(self, look: Callable[[Browser], T]) -> T:
         """Look, in a thread, at the user's files as they came in, without any held work."""
-        return await in_thread(browse, self._store.git, self._state.base, look)
+        return await in_thread(browse, self._store, self._state.base, look)
 
     async def sandbox(self) -> Sandbox:
         """The running sandbox with the session's files. Ask again for each tool call."""

@@ -157,7 +157,7 @@ async def test_applying_part_of_the_work_is_stale_until_the_rest_follows(harness
     for paths, verdict in [(("other",), "stale"), ((), "exit-ok")]:
         applied = await held.apply(harness.session, Apply(paths=paths), harness.project)
 
-        report = turn_report("", harness.session.log.history, None)
+        report = turn_report(harness.session.log)
         assert applied.tests.verdict == report.verdict == verdict
 
 

@@ -15,6 +15,8 @@ from dshd.log.session import SessionLog
 from dshd.log.store import Store
 from dshd.sandbox import ContainerGone
 from dshd.workspace import Fresh, Projects, Scope, Workspace
+from dshd.workspace.browser import browse
+from dshd.workspace.state import State
 from dshd.workspace.transfer import GUEST_STORE
 from tests.support import trees
 
@@ -114,6 +116,11 @@ class Session:
         if files is not None:
             await self.turn(files)
         return await self.workspace.apply(await self.held())
+
+    def saved(self, path):
+        """A file of the latest snapshot."""
+        store, work = self._rig.projects[self.root].store, self.log.view(State).work
+        return browse(store, work, lambda browser: browser.read(path))
 
     def events(self, name):
         return [event.data for event in self.log.history if event.type == f"workspace/{name}"]

@@ -1,7 +1,8 @@
 import pytest
 
+from dshd.wire.api import FileStat
 from dshd.wire.errors import NotFound
-from dshd.workspace import Diff, FileStat
+from dshd.workspace import Diff
 from tests.support.trees import Link, Script, git, read, write
 
 
@@ -17,9 +18,10 @@ async def test_git_apply_takes_the_patch(session, root):
 
     git(root, "apply", feed=diff.patch)
     assert read(root) == await session.files()
-    assert {FileStat("a.txt", "modified", 2, 5), FileStat("pic", "added", None, None)} <= {
-        *diff.files
-    }
+    assert {
+        FileStat(path="a.txt", status="modified", added=2, removed=5),
+        FileStat(path="pic", status="added"),
+    } <= {*diff.files}
 
 
 async def test_a_diff_is_of_some_held_paths_a_turn_or_the_session(rig, session, root):

@@ -8,7 +8,7 @@ from dshd.llm.scripted import Reply
 from dshd.wire.events.loop import ToolResult
 from tests.support.harness import bash
 
-FIND = "pgrep -f 'sys[.]modules' | grep -vx 1"
+FIND = "pgrep -f 'stdin[.]buffer' | grep -vx 1"
 
 
 async def test_an_edit_of_the_same_size_is_seen_after_the_index_has_aged(root, session):

@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from dshd.workspace import TreeLimits
+from dshd.workspace.contents import Contents
 from dshd.workspace.errors import TransferFailed
 from dshd.workspace.packs import admit
 from dshd.workspace.store import Store
@@ -73,7 +74,7 @@ def test_a_gitattributes_that_git_dislikes_is_no_reason_to_refuse(tmp_path):
     sender = Sender(tmp_path)
     tree = sender.file(".gitattributes", b"x" * 3000)
     sender.send(tree)
-    assert sender.store.read_file(tree, ".gitattributes") == b"x" * 3000
+    assert Contents(sender.store, tree).text(".gitattributes") == "x" * 3000
 
 
 def test_many_small_packs_are_joined_and_nothing_is_dropped(tmp_path):
@@ -84,4 +85,4 @@ def test_many_small_packs_are_joined_and_nothing_is_dropped(tmp_path):
         sender.send(trees[-1])
     sender.store.tidy()
     assert len(list(sender.store.folder.glob("objects/pack/*.pack"))) == 1
-    assert sender.store.read_file(trees[0], "f") == b"0"
+    assert Contents(sender.store, trees[0]).text("f") == "0"

@@ -200,8 +200,8 @@ async def test_include_brings_in_what_would_be_left_out_and_lets_it_land(rig, ro
 async def test_the_daemons_own_state_stays_out_of_a_project_that_holds_it(rig, tmp_path):
     session = rig.session(write(tmp_path, {"a": "a"}))
     await session.begin()
-    assert await session.workspace.read("a") == b"a"
-    assert await session.workspace.read("state/log.db") is None
+    assert session.saved("a") == b"a"
+    assert session.saved("state/log.db") == b""
 
 
 async def test_home_and_the_folders_above_it_are_refused(tmp_path, monkeypatch):

@@ -69,14 +69,14 @@ async def test_an_edit_that_keeps_size_and_time_is_seen_on_both_sides(session, r
     await session.begin()
     disguise(root / "src/b.txt", "c\n")
     await session.begin()
-    assert await session.workspace.read("src/b.txt") == b"c\n"
+    assert session.saved("src/b.txt") == b"c\n"
 
     copy = await session.folder() / "src/b.txt"
     os.utime(copy, (1, 1))
     await session.workspace.snapshot(final=False)
     disguise(copy, "d\n")
     await session.workspace.snapshot()
-    assert await session.workspace.read("src/b.txt") == b"d\n"
+    assert session.saved("src/b.txt") == b"d\n"
 
 
 async def test_a_file_that_changes_while_it_is_stored_is_read_again(session, root, monkeypatch):
@@ -231,8 +231,8 @@ async def test_a_damaged_index_on_either_side_heals(rig, session, root):
 async def test_reading_a_snapshot_follows_only_links_that_stay_inside(session, root):
     write(root, {"AGENTS.md": Link("src/b.txt"), "out": Link("/etc/passwd")})
     await session.begin()
-    found = [await session.workspace.read(p) for p in ("AGENTS.md", "out", "src", "missing")]
-    assert found == [b"b\n", None, None, None]
+    found = [session.saved(p) for p in ("AGENTS.md", "out", "src", "missing")]
+    assert found == [b"b\n", b"", b"", b""]
 
 
 async def test_a_fork_has_the_files_of_its_turn_and_lands_only_its_own_work(rig, session, root):
@@ -265,7 +265,7 @@ async def test_a_fork_that_was_cut_short_does_not_own_its_origins_container(rig,
     await fork.log.sync()
     state = State()
     with closing(Eraser(rig.state / "log.db")) as eraser:
-        for line in eraser.workspace_events(fork.log.id):
+        for line in eraser.events(fork.log.id, *State.READS):
             state.apply(parse_event(line))
     assert state.started
     assert state.container is None
@@ -280,7 +280,7 @@ async def test_a_fork_made_while_snapshots_are_freed_keeps_its_trees(rig, sessio
         free_snapshots(project.store, [session.log.id], None)
     (project.store.folder / "index").unlink()
     free_snapshots(project.store, [fork.log.id], None)
-    assert await fork.workspace.read("new") == b"n"
+    assert fork.saved("new") == b"n"
 
 
 async def test_held_work_is_not_freed_after_a_power_cut_emptied_its_ref(rig, session, root):
@@ -290,7 +290,7 @@ async def test_held_work_is_not_freed_after_a_power_cut_emptied_its_ref(rig, ses
     for ref in store.folder.glob(f"refs/sessions/{session.log.id}/*"):
         ref.write_bytes(b"")
     free_snapshots(store, [session.log.id], None)
-    assert await session.workspace.read("new") == b"n"
+    assert session.saved("new") == b"n"
 
 
 async def test_the_baseline_has_the_users_edits_and_none_of_the_agents(rig, session, root):

@@ -6,7 +6,9 @@ import anyio
 
 from dshd.agent.context.derivation import Derivation
 from dshd.agent.extensions.plugins import Plugin
+from dshd.agent.history.report import History
 from dshd.agent.terms import dialects_of, tools_of
+from dshd.log.database import Database
 from dshd.log.invariants import Checker
 from dshd.log.store import Store
 from dshd.log.transcript import Transcript
@@ -16,12 +18,9 @@ from dshd.tools.paths import absolute
 from dshd.tools.toolbox import BadCall, Toolbox
 from dshd.wire.api import Audit, Redecided
 from dshd.wire.errors import DshdError, NotFound
-from dshd.wire.events import Event, Payload, parse_event
 from dshd.wire.events.loop import RequestStart, ToolCall
 from dshd.wire.events.policy import PolicyDecision
 from dshd.wire.sessions import SessionInfo
-
-History = Sequence[Event[Payload]]
 
 
 def checker(plugins: Mapping[str, Plugin]) -> Checker:
@@ -33,7 +32,9 @@ async def audit(store: Store, session: str, plugins: Mapping[str, Plugin]) -> Au
     checking = checker(plugins)
     events = 0
     async for page in store.pages(session):
-        await anyio.to_thread.run_sync(checking.feed, map(parse_event, page))
+        await anyio.to_thread.run_sync(
+            lambda lines: checking.feed(store.parse(session, lines)), page
+        )
         events += len(page)
     return Audit(session=session, events=events, violations=tuple(checking.violations))
 
@@ -55,11 +56,23 @@ def request_body(history: History, number: int, plugins: Mapping[str, Plugin]) -
     raise NotFound(f"The session has made {seen} requests.", "They are counted from 1.")
 
 
-def redecide(
-    info: SessionInfo, history: History, policy: Policy, plugins: Mapping[str, Plugin]
-) -> Iterator[Redecided]:
+async def replay(
+    store: Store, sessions: Sequence[SessionInfo], policy: Policy, plugins: Mapping[str, Plugin]
+) -> list[Redecided]:
     """The calls that `policy` decides otherwise than they were."""
     toolbox = Toolbox(tools_of(plugins))
+
+    def changes(database: Database) -> Iterator[Redecided]:
+        for info in sessions:
+            lines = database.events(info.id, ToolCall.type, PolicyDecision.type)
+            yield from _redecide(info, store.parse(info.id, lines), policy, toolbox)
+
+    return await store.scan(lambda database: list(changes(database)))
+
+
+def _redecide(
+    info: SessionInfo, history: History, policy: Policy, toolbox: Toolbox
+) -> Iterator[Redecided]:
     cwd = absolute(info.subfolder, WORKSPACE)
     calls = {event.seq: event.data for event in history if isinstance(event.data, ToolCall)}
     for event in history:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 from typing import TypeVar
 
+from dshd.log.session import SessionLog
 from dshd.wire.api import Stats, TurnReport
 from dshd.wire.errors import NotFound
 from dshd.wire.events import Event, Payload, loop
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
-from dshd.wire.events.verify import Judged
+from dshd.wire.events.verify import Judged, Verdict
 from dshd.wire.events.workspace import Held, Landed
-from dshd.wire.messages import Usage
+from dshd.wire.messages import Price, Usage
 
 P = TypeVar("P", bound=Payload)
 History = Sequence[Event[Payload]]
@@ -31,55 +32,76 @@ def each(kind: type[P], events: Iterable[Event[Payload]]) -> Iterator[P]:
     return (event.data for event in events if isinstance(event.data, kind))
 
 
-def turn_span(history: History, turn: int | None) -> slice:
-    """Where a turn that has ended lies in the history. With no number, the last such turn."""
-    stop = None
-    for index in reversed(range(len(history))):
-        data = history[index].data
-        if stop and isinstance(data, loop.TurnStart):
-            return slice(index, stop)
-        if isinstance(data, loop.TurnEnd) and turn in (None, data.turn):
-            stop = index + 1
-    which = "No turn of this session has" if turn is None else f"There is no turn {turn} that has"
-    raise NotFound(f"{which} ended.", "`dshd log` shows the session's turns.")
+class Turns:
+    """Where each turn that has ended lies in the history, and the price in force as it began."""
+
+    def __init__(self) -> None:
+        self.spans: dict[int, slice] = {}
+        self.prices: dict[int, Price | None] = {}
+        self._price: Price | None = None
+        self._seen = self._start = 0
+
+    def apply(self, event: Event[Payload]) -> None:
+        match event.data:
+            case loop.RequestHeader(route=route):
+                self._price = route.price
+            case loop.TurnStart(turn=turn):
+                self._start, self.prices[turn] = self._seen, self._price
+            case loop.TurnEnd(turn=turn):
+                self.spans[turn] = slice(self._start, self._seen + 1)
+        self._seen += 1
+
+    def span(self, turn: int | None) -> slice:
+        """With no number, that of the last turn to end."""
+        if turn is None and self.spans:
+            return next(reversed(self.spans.values()))
+        if turn in self.spans:
+            return self.spans[turn]
+        which = (
+            "No turn of this session has" if turn is None else f"There is no turn {turn} that has"
+        )
+        raise NotFound(f"{which} ended.", "`dshd log` shows the session's turns.")
 
 
-def turn_report(session: str, history: History, turn: int | None) -> TurnReport:
-    span = turn_span(history, turn)
+def turn_report(log: SessionLog, turn: int | None = None) -> TurnReport:
+    history, turns = log.history, log.view(Turns)
+    span = turns.span(turn)
     events = history[span]
-    (end,) = each(loop.TurnEnd, events)
-    replied = any(each(loop.AssistantMessage, events))  # if so, an earlier turn may have the price
-    usage, cost = _spent(history[: span.stop] if replied else events, since=events[0].seq)
-    held = list(each(Held, events))
-    needed = {ask.id for ask in each(ApprovalAsked, events) if ask.kind != "question"}
-    closings = (
-        decided.closing for decided in each(ApprovalDecided, events) if decided.id in needed
-    )
-    unanswered = any(closing in ("unattended", "timeout") for closing in closings)
-    obstructed = unanswered or any(kept.cause in ("policy", "conflict") for kept in held)
+    (start,), (end,) = each(loop.TurnStart, events), each(loop.TurnEnd, events)
+    usage, cost = _spent(events, turns.prices[end.turn])
     # A later `dshd apply` can still make the verdict stale.
-    later = takewhile(lambda e: not isinstance(e.data, loop.TurnStart), history[span.stop :])
+    after = (history[index] for index in range(span.stop, len(history)))
+    later = takewhile(lambda event: not isinstance(event.data, loop.TurnStart), after)
     judged = [None, *each(Judged, chain(events, later))][-1]
     verdict = judged.verdict if judged else "untested"
-    (start,) = each(loop.TurnStart, events)
-    wanted = not start.direct or start.options.apply == "verified"
-    doubted = wanted and verdict not in ("verified", "exit-ok", "untested")
-    obstructed |= not doubted and any(kept.cause == "verdict" for kept in held)
     return TurnReport(
-        session=session,
+        session=log.id,
         turn=end.turn,
         reason=end.reason.kind,
         message=end.reason.message,
         verdict=verdict,
         tests=judged,
         landed=tuple(change.path for landed in each(Landed, events) for change in landed.changes),
-        held=tuple(path for kept in held for path in kept.paths),
+        held=tuple(path for kept in each(Held, events) for path in kept.paths),
         steps=_steps(events),
         usage=usage,
         cost=cost,
         text=final_text(events),
-        exit_code=_EXIT_CODES[end.reason.kind] or (4 if obstructed else 3 if doubted else 0),
+        exit_code=_EXIT_CODES[end.reason.kind] or _exit_code_of_work(start, verdict, events),
     )
+
+
+def _exit_code_of_work(start: loop.TurnStart, verdict: Verdict, events: History) -> int:
+    """For a turn that completed: 4 if something stood in its way, 3 if the tests doubt it."""
+    causes = {kept.cause for kept in each(Held, events)}
+    needed = {ask.id for ask in each(ApprovalAsked, events) if ask.kind != "question"}
+    closings = {answer.closing for answer in each(ApprovalDecided, events) if answer.id in needed}
+    if closings & {"unattended", "timeout"} or causes & {"policy", "conflict"}:
+        return 4
+    wants_verdict = not start.direct or start.options.apply == "verified"
+    if wants_verdict and verdict not in ("verified", "exit-ok", "untested"):
+        return 3
+    return 4 if "verdict" in causes else 0
 
 
 def final_text(history: History) -> str:
@@ -132,18 +154,18 @@ def _steps(events: History) -> int:
     return own + sum(task.steps for task in each(loop.TaskEnded, events))
 
 
-def _spent(history: History, since: int = 0) -> tuple[Usage, float | None]:
+def _spent(history: History, price: Price | None = None) -> tuple[Usage, float | None]:
     """The cost is unknown if any reply came from a model with no price."""
-    total, price = Usage(), None
+    total = Usage()
     cost: float | None = 0.0
     for event in history:
         match event.data:
             case loop.RequestHeader(route=route):
                 price = route.price
-            case loop.AssistantMessage(usage=Usage() as usage) if event.seq >= since:
+            case loop.AssistantMessage(usage=Usage() as usage):
                 total += usage
                 cost = None if cost is None or price is None else cost + usage.cost(price)
-            case loop.TaskEnded() as task if event.seq >= since and task.usage != Usage():
+            case loop.TaskEnded() as task if task.usage != Usage():
                 total += task.usage
                 cost = None if cost is None or task.cost is None else cost + task.cost
     return total, cost or None

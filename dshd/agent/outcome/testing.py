@@ -10,7 +10,7 @@ from dshd.agent.endings import ABORTED, COMPLETED
 from dshd.agent.turn import Turn
 from dshd.policy.actions import WORKSPACE
 from dshd.tools.base import Arguments, CallContext, Tool
-from dshd.wire.errors import UsageError
+from dshd.wire.errors import UsageError, ungrouped
 from dshd.wire.events.loop import EndReason, ToolOutput
 from dshd.wire.events.verify import SuiteRun
 from dshd.wire.notices import Notice
@@ -93,7 +93,7 @@ class RunTests(Tool[NoArguments]):
             await context.stop.wait()
             scope.cancel()
 
-        try:
+        with ungrouped():
             async with anyio.create_task_group() as tasks:
                 scope = tasks.cancel_scope
                 tasks.start_soon(stop_when_told)
@@ -104,8 +104,6 @@ class RunTests(Tool[NoArguments]):
                     content=describe_run(run),
                     exit_code=run.exit_code,
                 )
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
         return ToolOutput(outcome="interrupted", content="The tests were stopped.")
 
 

@@ -1,6 +1,5 @@
 """A session's changes: seeing them, landing them, taking them back."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from fastapi import Depends, Response
@@ -30,9 +29,7 @@ async def patch(opened: Saved, turn: int | None = None, held: bool = False) -> R
 @router.get("/sessions/{session}/changes")
 async def changes(opened: Saved, turn: int | None = None, held: bool = False) -> list[api.FileStat]:
     """The files of that patch."""
-    return [
-        api.FileStat(**asdict(file)) for file in (await work.diff(opened, turn, held=held)).files
-    ]
+    return list((await work.diff(opened, turn, held=held)).files)
 
 
 @router.post("/sessions/{session}/apply")

@@ -1,6 +1,5 @@
 """Making sessions, and making them work or stop."""
 
-import base64
 import json
 from collections.abc import Sequence
 from functools import partial
@@ -75,12 +74,8 @@ async def call(body: api.DirectCall, opened: Opened) -> EventStream:
     """Make one tool call as a turn of its own, and stream that turn. Hanging up cancels it."""
 
     async def produce(frames: Frames) -> None:
-        async def relay(stream: str, data: bytes) -> None:
-            await frames.named(stream, base64.b64encode(data).decode())
-
-        loop = partial(
-            one_call, body.name, json.dumps(body.arguments), relay if body.relay else None
-        )
+        relay = frames.output if body.relay else None
+        loop = partial(one_call, body.name, json.dumps(body.arguments), relay)
         await stream_turn(opened, loop, body.settings, frames)
 
     return EventStream(produce)

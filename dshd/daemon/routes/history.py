@@ -99,7 +99,7 @@ async def tail(
 @router.get("/sessions/{session}/report")
 async def turn_report(opened: Opened, turn: int | None = None) -> api.TurnReport:
     """What came of a turn; by default, of the last that ended."""
-    return report.turn_report(opened.log.id, opened.log.history, turn)
+    return report.turn_report(opened.log, turn)
 
 
 @router.get("/sessions/{session}/stats")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import anyio
 
-from dshd.agent.history.audit import redecide
+from dshd.agent.history import audit
 from dshd.agent.sessions import Sessions
 from dshd.agent.terms import configured_plugins
 from dshd.daemon.http import AllSessions, Cwd, new_router
@@ -71,11 +71,7 @@ async def replay(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> list
     infos = [await sessions.find(name, cwd) for name in body.sessions] or await store.read(
         lambda database: database.sessions(str(location.root), -1)
     )
-    changed: list[api.Redecided] = []
-    for info in infos:
-        history, _ = await store.history(info.id)
-        await anyio.to_thread.run_sync(changed.extend, redecide(info, history, policy, plugins))
-    return changed
+    return await audit.replay(store, infos, policy, plugins)
 
 
 async def _load(sessions: Sessions, cwd: Path, query: api.PolicyQuery) -> tuple[Policy, Location]:

@@ -7,8 +7,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from dshd.environment.errors import SetupFailed
 from dshd.sandbox import Sandbox
+from dshd.sandbox.programs import PYTHON
 
-_PYTHON = ("/usr/bin/python3", "-I", "-S", "-X", "utf8", "-c")
 _SECONDS = 1800
 
 
@@ -16,7 +16,7 @@ async def ask_guest(
     sandbox: Sandbox, program: str, request: str, env: Mapping[str, str] | None = None
 ) -> list[str]:
     """Run one of them with `request` as its input. Each answers with a few paths."""
-    argv = [*_PYTHON, Path(__file__).with_name(f"{program}.py").read_text()]
+    argv = [*PYTHON, Path(__file__).with_name(f"{program}.py").read_text()]
     done = await sandbox.communicate(argv, request.encode(), cwd="/", env=env, timeout=_SECONDS)
     try:
         return TypeAdapter(list[str]).validate_json(done.stdout)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from dshd.config.network import CA_VARIABLES
-from dshd.sandbox.build_settings import npm_registry, pip_options
+from dshd.sandbox.build_settings import npm_registry, pip_options, pip_variable
 from dshd.wire.errors import DshdError
 
 PROXY_PORT = 31280
@@ -53,7 +53,7 @@ def borrow(env: Mapping[str, str], allows: Allows) -> Borrowed:
         variables |= dict.fromkeys(_BUNDLE_NAMES, _CA_FILE)
     for option in ("index-url", "extra-index-url"):
         if urls := " ".join(_mirrors(pip.get(option, ""), allows)):
-            variables["PIP_" + option.upper().replace("-", "_")] = urls
+            variables[pip_variable(option)] = urls
             variables["PIP_TRUSTED_HOST"] = pip["trusted-host"]
     with suppress(OSError):
         for url in _mirrors(npm_registry(env), allows):
