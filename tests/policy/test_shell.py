@@ -134,6 +134,16 @@ def test_a_line_nested_200_deep_is_refused_and_one_nested_30_deep_is_not(policy,
     assert verdict(policy, opening * 30 + "ls" + closing * 30) != "deny"
 
 
+@pytest.mark.parametrize("wrapper", ["env", "eval", "xargs", "watch", "su", "timeout 1"])
+def test_stacked_wrappers_are_refused_before_the_line_is_read_again_and_again(policy, wrapper):
+    [ruling] = policy.decide([RunLine(f"{wrapper} " * 8000 + "ls")]).rulings
+    assert (ruling.verdict, "20,000 words" in ruling.why) == ("deny", True)
+
+
+def test_a_few_wrappers_may_have_thousands_of_arguments(policy):
+    assert verdict(policy, "timeout 9 env A=1 nice ls" + " file" * 5000) == "allow"
+
+
 @pytest.mark.parametrize("preset", ["sandboxed", "guarded"])
 @pytest.mark.parametrize("filler", ["a" * 2**20, "é" * 2**19], ids=["ascii", "two-byte"])
 def test_a_line_over_a_megabyte_is_refused(home, root, preset, filler):

@@ -157,6 +157,7 @@ class _Analysis:
     def _wrapper(
         self, name: str, outer: Command, wrapped: Wrapped, folders: Folders, stdin: Word | None
     ) -> Outcome:
+        self.budget.spend_words(len(outer.words))
         is_genuine = program_name(outer.words[0].shape) == name  # `./timeout` could be anything
         needs_allow = outer.needs_allow and (wrapped.outer_needs_allow or not is_genuine)
         self.add([Command(outer.words, needs_allow)])
@@ -170,7 +171,6 @@ class _Analysis:
         outcome = Outcome.of(start)
         with self.budget.deeper():
             for words in wrapped.commands:
-                self.budget.spend(words)
                 inner_needs_allow = outer.needs_allow and wrapped.inner_needs_allow
                 outcome = self.command(words, start, stdin, inner_needs_allow)
             if wrapped.code:

@@ -1,10 +1,11 @@
 """The two ways in which analysis gives up."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+MAX_WRAPPED_WORDS = 20_000
 _ADVICE = "Put it in a script file, and run that."
 TOO_LONG = f"The command line is over 1 MB. {_ADVICE}"
 TOO_DEEP = f"The command line is nested over {MAX_DEPTH} deep. {_ADVICE}"
@@ -33,8 +34,18 @@ class Budget:
     def __init__(self) -> None:
         self._depth = 0
         self._characters = 4 * MAX_BYTES  # code in quotes is read once for each level
+        self._wrapped_words = MAX_WRAPPED_WORDS
 
-    def spend(self, text: Sized) -> None:
+    def spend_words(self, count: int) -> None:
+        """Each wrapper, such as `env` or `eval`, has all the words after it read once more."""
+        self._wrapped_words -= count
+        if self._wrapped_words < 0:
+            raise TooBig(
+                f"The command line passes over {MAX_WRAPPED_WORDS:,} words through programs that "
+                f"run other commands. {_ADVICE}"
+            )
+
+    def spend_text(self, text: str) -> None:
         self._characters -= len(text)
         if self._characters < 0:
             raise TooBig(f"The command line holds too much code within code. {_ADVICE}")

@@ -69,7 +69,7 @@ def _expanding_span(text: str) -> tuple[int, int]:
 
 class WordReader(ABC):
     def __init__(self, text: str, budget: Budget) -> None:
-        budget.spend(text)
+        budget.spend_text(text)
         self.text = text
         self.at = 0
         self.budget = budget
