@@ -9,6 +9,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from pydantic_core import to_jsonable_python
 
+from dshd.config.network import DEFAULT_PORTS, is_loopback
 from dshd.config.profiles import BUILT_IN, Profile
 from dshd.wire.errors import DshdError
 from dshd.wire.messages import Route
@@ -185,10 +186,6 @@ def _route(provider: str, profile: Profile, name: str, env: Mapping[str, str]) -
     )
 
 
-def is_loopback(host: str) -> bool:
-    return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", host))
-
-
 def _setting(env: Mapping[str, str], name: str) -> str | None:
     return env.get(name, "").strip() or None
 
@@ -202,7 +199,7 @@ def _parse_url(text: str) -> SplitResult:
                 "The model's base URL has a ? or # in it.",
                 "End the URL with its path, and give any key in DSHD_API_KEY.",
             )
-        is_http = url.scheme in ("http", "https") and url.hostname and url.port != 0
+        is_http = url.scheme in DEFAULT_PORTS and url.hostname and url.port != 0
         if is_http and "@" not in url.path and text.isprintable() and " " not in text:
             return url
     raise DshdError(
@@ -213,7 +210,7 @@ def _parse_url(text: str) -> SplitResult:
 
 def _origin(text: str) -> tuple[str, str | None, int]:
     url = _parse_url(text)
-    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+    return url.scheme, url.hostname, url.port or DEFAULT_PORTS[url.scheme]
 
 
 async def _run_key_command(command: str, env: Mapping[str, str]) -> str:

@@ -4,26 +4,30 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-from dshd.config.models import is_loopback
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def proxy_setting(env: Mapping[str, str], name: str) -> str:
-    return (env.get(name) or env.get(name.upper(), "")).strip()
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|::1|127(\.\d+){3}", host))
 
 
 def proxy_for(scheme: str, host: str, port: int, env: Mapping[str, str]) -> str | None:
     """The proxy's URL, which may hold a password, or None for a direct connection."""
-    proxy = proxy_setting(env, f"{scheme}_proxy") or proxy_setting(env, "all_proxy")
-    if not proxy or is_loopback(host) or _is_exempt(host, port, proxy_setting(env, "no_proxy")):
+    proxy = _setting(env, f"{scheme}_proxy") or _setting(env, "all_proxy")
+    if not proxy or is_loopback(host) or _is_exempt(host, port, _setting(env, "no_proxy")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
+def _setting(env: Mapping[str, str], name: str) -> str:
+    return (env.get(name) or env.get(name.upper(), "")).strip()
+
+
 def _is_exempt(host: str, port: int, no_proxy: str) -> bool:
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
     entries = re.split(r"[\s,]+", no_proxy)
     for entry in entries:
         with suppress(ValueError):

@@ -13,7 +13,7 @@ import httpx
 
 from dshd import __version__
 from dshd.config.models import Access
-from dshd.config.network import CA_VARIABLES, proxy_for
+from dshd.config.network import CA_VARIABLES, DEFAULT_PORTS, proxy_for
 from dshd.llm.attempt import Attempt
 from dshd.llm.errors import ModelError
 from dshd.llm.request import Request
@@ -105,7 +105,7 @@ def _headers(request: Request, access: Access) -> dict[str, str]:
 
 
 def _way(url: httpx.URL, env: Mapping[str, str]) -> _Way:
-    port = url.port or (443 if url.scheme == "https" else 80)
+    port = url.port or DEFAULT_PORTS[url.scheme]
     proxy = proxy_for(url.scheme, url.host, port, env)
     if url.scheme == "http" and not (proxy or "").startswith("https"):
         return _Way(proxy, is_tls=False)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dshd.policy import shell
 from dshd.policy.actions import WORKSPACE, Action, Connect, ReadPath, RunLine, UseTool, WritePath
 from dshd.policy.decision import Decision, Grant
 from dshd.policy.effects import HOLE, Command, Effect, FileUse, Unknown
@@ -17,6 +16,7 @@ from dshd.policy.patterns.hosts import PORTS, Address, normal_host
 from dshd.policy.patterns.paths import ProjectPath
 from dshd.policy.patterns.tools import ToolName
 from dshd.policy.rulebook import Finding, Rulebook
+from dshd.policy.shell.limits import TooBig, is_small
 from dshd.wire.events.policy import Kind, Ruling
 
 _LONGEST_TARGET = 1000  # the call itself is in the log, whole
@@ -61,11 +61,13 @@ class Judge:
 
     def _line(self, run: RunLine) -> Iterable[_Judged]:
         cannot_matter = all(book.allows_every_line for book in self.books)
-        if cannot_matter and not self.thorough and shell.is_small(run.line):
+        if cannot_matter and not self.thorough and is_small(run.line):
             return [_Judged("run", run.line, Finding("allow"))]
+        from dshd.policy.shell.analysis import analyse
+
         try:
-            return map(self._effect, shell.analyse(run.line, normal_path(run.cwd)))
-        except shell.TooBig as error:
+            return map(self._effect, analyse(run.line, normal_path(run.cwd)))
+        except TooBig as error:
             return [_Judged("run", run.line, Finding("deny", note=str(error)))]
 
     def _effect(self, effect: Effect) -> _Judged:

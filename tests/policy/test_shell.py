@@ -159,18 +159,19 @@ def test_a_long_chain_is_not_a_deep_one(policy, joint):
 
 
 def test_a_failure_of_the_analyser_denies(policy, monkeypatch):
-    monkeypatch.setattr("dshd.policy.shell.analyse", lambda *_: 1 / 0)
+    monkeypatch.setattr("dshd.policy.shell.analysis.analyse", lambda *_: 1 / 0)
     assert verdict(policy, "ls") == "deny"
 
 
-def test_the_default_policy_never_loads_the_parser(tmp_path):
+def test_the_daemon_under_the_default_policy_never_loads_the_analyser(tmp_path):
     code = """
 import sys, pathlib
+import dshd.daemon.app
 from dshd.config.paths import Home
 from dshd.policy import load_policy
 from dshd.policy.actions import RunLine
 here = pathlib.Path(sys.argv[1])
 load_policy(Home(here, here), here).decide([RunLine("ls | wc && make > log")])
-assert "tree_sitter" not in sys.modules
+assert not {"tree_sitter", "dshd.policy.shell.scanner"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)

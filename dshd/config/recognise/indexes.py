@@ -14,6 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from dshd.config.network import DEFAULT_PORTS
+
 _SECONDS = 30
 _PROBE = "iniconfig"  # a tiny package that any index with pytest has
 _URL = re.compile(r"https?://[^\s'\",|]+")
@@ -33,7 +35,7 @@ class Indexes:
         for url in _URL.findall(text):
             with suppress(ValueError):
                 parts = urlsplit(url)
-                port = parts.port or (443 if parts.scheme == "https" else 80)
+                port = parts.port or DEFAULT_PORTS[parts.scheme]
                 if host := parts.hostname:
                     self.hosts[f"[{host}]:{port}" if ":" in host else f"{host}:{port}"] = None
 

@@ -2,9 +2,6 @@
 
 `scanner` and `words` cut the line up, `grammar` finds how the pieces nest, `walk` follows them,
 and `analysis` reads each command. Whatever a step cannot be sure of becomes an `Unknown` effect.
+
+This takes a while to import, and the default policy needs only `limits`.
 """
-
-from dshd.policy.shell.analysis import analyse
-from dshd.policy.shell.limits import TooBig, is_small
-
-__all__ = ["TooBig", "analyse", "is_small"]
