@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
@@ -22,6 +23,8 @@ _SECRET_NAME = re.compile(
 )
 _FLAG = re.compile(r"\0--([\w-]+)[=\0](?!--)([^\0]+)")  # in arguments that each follow a NUL
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL = re.compile(r"https?://(?:([^/?#\s]*)@)?[^/?#\s]*([^?#\s]*)(\S*)", re.I)
+_TOKEN_IN_PATH = re.compile(r"(?=.*\d).{8,}|.{16,}")  # and not a word such as `mcp` or `v1`
 _SHORTEST_SECRET = 6  # hiding anything shorter would mangle plain words
 
 
@@ -91,7 +94,11 @@ class McpServer(Table):
 
     def secrets(self, env: Mapping[str, str]) -> list[str]:
         """What must never be logged, also as JSON and URLs spell it, longest first."""
-        found = self.filled_in(env)._written_secrets()
+        if self.in_sandbox:
+            return []
+        filled = self.filled_in(env)
+        found = filled._written_secrets()
+        found += [each for text in filled._texts() for each in _secrets_in_urls(text)]
         found += [env[name].strip() for name in self._references() - {"HOME", "PATH", "USER"}]
         long = (secret for secret in found if len(secret) >= _SHORTEST_SECRET)
         spellings = {each for s in long for each in (s, json.dumps(s)[1:-1], quote(s, safe=""))}
@@ -104,9 +111,21 @@ class McpServer(Table):
         return {name for text in self._texts() for name in _REFERENCE.findall(text)}
 
     def _written_secrets(self) -> list[str]:
+        """Values whose name or place shows that they are secret."""
         flags = _FLAG.findall("\0".join(["", *self.args]))
         named = (value for name, value in [*self.env.items(), *flags] if _SECRET_NAME.search(name))
         # A header's last word is the token, with or without a scheme before it.
         found = [*named, *(value.split(" ")[-1] for value in self.headers.values())]
-        found += re.findall(r"[?&][^=&]+=([^&]+)", self.url or "")
         return found + [each for text in self._texts() for each in _URL_PASSWORD.findall(text)]
+
+
+def _secrets_in_urls(text: str) -> Iterator[str]:
+    """Any part of a URL but its host may be a key. A server sees each one decoded."""
+    for login, path, query in _URL.findall(text):
+        user, _, password = login.partition(":")
+        parts = [password or user]
+        parts += filter(_TOKEN_IN_PATH.fullmatch, path.split("/"))
+        parts += (pair.split("=", 1)[-1] for pair in re.split(r"[?&#]", query))
+        yield from (*parts, *map(unquote, parts))
+        if login:  # as it is sent in the Authorization header
+            yield b64encode(unquote(f"{user}:{password}").encode()).decode()

@@ -47,6 +47,7 @@ def test_secrets_are_what_is_filled_in_or_written_where_secrets_go():
     """)
     env = {"TOKEN": "from-the-env\r\n", "HOME": "/home/someone"}
     assert {*found["web"].secrets(env)} == {
+        "bWU6aW4tdGhlLXVybA==",
         "from-the-env",
         "in-the-query",
         "in-the-url",
@@ -54,3 +55,24 @@ def test_secrets_are_what_is_filled_in_or_written_where_secrets_go():
     }
     assert found["web"].filled_in(env).headers["Authorization"] == "Bearer from-the-env"
     assert found["local"].secrets(env) == ["hunter%22two", 'hunter\\"two', 'hunter"two']
+
+
+@pytest.mark.parametrize("place", ['url = "{}"', 'command = "x"\nhost = true\nargs = ["--to={}"]'])
+@pytest.mark.parametrize(
+    ("url", "secrets"),
+    [
+        ("https://a.example/api/v1/streamable-http/", set()),
+        ("https://a.example/s/k3yk3yk3y/mcp", {"k3yk3yk3y"}),
+        ("HTTP://a.example:8080/QwErTyUiOpAsDfGh", {"QwErTyUiOpAsDfGh"}),
+        ("https://a.example/mcp?open%2Bsesame", {"open%2Bsesame", "open+sesame"}),
+        ("https://a-token@a.example/mcp", {"a-token", "YS10b2tlbjo="}),
+    ],
+)
+def test_a_key_is_a_secret_wherever_in_a_url_it_stands(place, url, secrets):
+    found = servers("[mcp.a]\n" + place.format(url))["a"].secrets({})
+    assert {each for each in found if "%25" not in each and "%3D" not in each} == secrets
+
+
+def test_a_server_in_the_sandbox_may_be_given_a_url_and_has_nothing_hidden():
+    server = servers('[mcp.a]\ncommand = "x"\nargs = ["https://a.example/2025-06-18?q=searched"]')
+    assert server["a"].secrets({}) == []
