@@ -128,4 +128,4 @@ def _secrets_in_urls(text: str) -> Iterator[str]:
         parts += (pair.split("=", 1)[-1] for pair in re.split(r"[?&#]", query))
         yield from (*parts, *map(unquote, parts))
         if login:  # as it is sent in the Authorization header
-            yield b64encode(unquote(f"{user}:{password}").encode()).decode()
+            yield b64encode(unquote(f"{user}:{password}").encode()).decode().rstrip("=")

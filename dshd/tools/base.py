@@ -1,7 +1,8 @@
 """What a tool is, and what it is given to work with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -33,6 +34,24 @@ class CallContext:
     # Set when a person runs the call themselves: it takes every byte of the output, in order.
     relay: Relay | None = None
     takes_images: bool = False
+
+    @asynccontextmanager
+    async def until_stopped(self) -> AsyncIterator[None]:
+        """Cuts the block short once `stop` is set. The tool then goes on after it."""
+
+        async def cancel_on_stop() -> None:
+            await self.stop.wait()
+            tasks.cancel_scope.cancel()
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(cancel_on_stop)
+                try:
+                    yield
+                finally:
+                    tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:  # only the block can have raised
+            raise group.exceptions[0] from None
 
 
 class Tool(ABC, Generic[A]):

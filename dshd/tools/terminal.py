@@ -31,7 +31,7 @@ class Terminal(Tool[Arguments]):
         self._typing = anyio.Lock()
 
     def actions(self, arguments: Arguments, cwd: str) -> Sequence[Action]:
-        return []  # no line to judge; the door and the landing still keep their rules
+        return []  # no line to judge; `net`, `read` and `write` rules still hold
 
     async def press(self, keys: Keys) -> None:
         async with self._typing:
@@ -46,24 +46,12 @@ class Terminal(Tool[Arguments]):
         async with sandbox.spawn(argv, cwd=context.cwd, env=_ENV) as process:
             self._process = process
             try:
-                await self._show(process, context.stop)
+                async with context.until_stopped():
+                    async for data in process.stdout:
+                        await self._screen("stdout", data)
             finally:
                 self._process = None
             if context.stop.is_set():
                 return ToolOutput(outcome="interrupted", content="The shell was closed.")
             code = (await process.wait()).exit_code
         return ToolOutput(content=f"The shell ended with exit code {code}.", exit_code=code)
-
-    async def _show(self, process: Process, stop: anyio.Event) -> None:
-        async def obey_stop() -> None:
-            await stop.wait()
-            tasks.cancel_scope.cancel()
-
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(obey_stop)
-                async for data in process.stdout:
-                    await self._screen("stdout", data)
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None

@@ -47,7 +47,7 @@ def test_secrets_are_what_is_filled_in_or_written_where_secrets_go():
     """)
     env = {"TOKEN": "from-the-env\r\n", "HOME": "/home/someone"}
     assert {*found["web"].secrets(env)} == {
-        "bWU6aW4tdGhlLXVybA==",
+        "bWU6aW4tdGhlLXVybA",
         "from-the-env",
         "in-the-query",
         "in-the-url",
@@ -65,12 +65,12 @@ def test_secrets_are_what_is_filled_in_or_written_where_secrets_go():
         ("https://a.example/s/k3yk3yk3y/mcp", {"k3yk3yk3y"}),
         ("HTTP://a.example:8080/QwErTyUiOpAsDfGh", {"QwErTyUiOpAsDfGh"}),
         ("https://a.example/mcp?open%2Bsesame", {"open%2Bsesame", "open+sesame"}),
-        ("https://a-token@a.example/mcp", {"a-token", "YS10b2tlbjo="}),
+        ("https://a-token@a.example/mcp", {"a-token", "YS10b2tlbjo"}),
     ],
 )
 def test_a_key_is_a_secret_wherever_in_a_url_it_stands(place, url, secrets):
     found = servers("[mcp.a]\n" + place.format(url))["a"].secrets({})
-    assert {each for each in found if "%25" not in each and "%3D" not in each} == secrets
+    assert {each for each in found if "%25" not in each} == secrets
 
 
 def test_a_server_in_the_sandbox_may_be_given_a_url_and_has_nothing_hidden():

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -20,9 +20,10 @@ from dshd.wire.errors import DshdError
 T = TypeVar("T")
 GetSandbox = Callable[[], Awaitable[Sandbox]]
 _Open = Callable[[], AbstractAsyncContextManager[Streams]]
+_Limit = Literal["timeout", "start_timeout"]  # which of the server's settings
 
 _MOST_TOOLS = 1000
-_LAST_WORDS = 600  # characters
+_STDERR_SHOWN = 600  # characters
 _ENDING_SECONDS = 5
 _NO_HANDSHAKE = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 
@@ -40,7 +41,7 @@ class _Connection:
     async def live(self, open_streams: _Open) -> None:
         try:
             with self._life:
-                # The handshake comes first, since some servers exit on any other first request.
+                # Try the `initialize` handshake first, as some servers exit on any other request.
                 await self._serve(open_streams, "legacy")
                 await self._serve(open_streams, "auto")
         except Exception as error:  # for whoever waits; the task group is the daemon's
@@ -51,7 +52,7 @@ class _Connection:
             self.ended.set()
 
     async def _serve(self, open_streams: _Open, mode: str) -> None:
-        """Returns only if the server has no handshake."""
+        """Runs until cancelled, or returns at once if the server refuses the handshake."""
         me = types.Implementation(name="dshd", version=__version__)
         try:
             async with Client(
@@ -72,7 +73,7 @@ class _Connection:
 
 
 class Link:
-    """Every failure is a `DshdError` with no secret in it."""
+    """Every failure of the server is a `Broken` with no secret in it."""
 
     def __init__(
         self,
@@ -87,7 +88,7 @@ class Link:
         self._secrets = secrets
         self._allowance = Allowance()
         self._connection: _Connection | None = None
-        self._turns = anyio.Lock()  # subtasks share their parent's links
+        self._one_at_a_time = anyio.Lock()  # subtasks share their parent's links
 
     async def list_tools(self, sandbox: GetSandbox) -> list[types.Tool]:
         async def each_page(client: Client) -> list[types.Tool]:
@@ -118,10 +119,10 @@ class Link:
         return text
 
     async def _request(
-        self, send: Callable[[Client], Awaitable[T]], limit: str, sandbox: GetSandbox
+        self, send: Callable[[Client], Awaitable[T]], limit: _Limit, sandbox: GetSandbox
     ) -> T:
-        async with self._turns:
-            # Asked for each time, so that what the server writes there is saved.
+        async with self._one_at_a_time:
+            # Asking for the sandbox is what has its files saved after the call.
             open_streams = self._transport(await sandbox() if self.server.in_sandbox else None)
             try:
                 try:
@@ -130,12 +131,12 @@ class Link:
                     await self.close()
                     return await self._send(open_streams, send, limit)
             except Exception as error:
-                if type(error) is not MCPError:  # which is an answer, from a server that is well
+                if type(error) is not MCPError:  # which is just an error reply: keep the link
                     await self.close()
                 raise self._explain(_root_cause(error)) from None
 
     async def _send(
-        self, open_streams: _Open, send: Callable[[Client], Awaitable[T]], limit: str
+        self, open_streams: _Open, send: Callable[[Client], Awaitable[T]], limit: _Limit
     ) -> T:
         self._allowance.renew()
         connection = await self._connect(open_streams)
@@ -144,7 +145,7 @@ class Link:
                 try:
                     return await send(client)
                 except ConnectionClosedError:
-                    with anyio.move_on_after(_ENDING_SECONDS):  # its end says more
+                    with anyio.move_on_after(_ENDING_SECONDS):  # for its exit code and stderr
                         await connection.ended.wait()
                     if not connection.ended.is_set():
                         raise
@@ -169,16 +170,16 @@ class Link:
             return partial(transports.on_host, self.server, self._allowance, self._host_env)
         return partial(transports.over_http, self.server, self._allowance)
 
-    def _too_slow(self, limit: str) -> Broken:
+    def _too_slow(self, limit: _Limit) -> Broken:
         return Broken(
             f"It gave no answer in {getattr(self.server, limit):g} s.",
             f"If it needs longer, raise its `{limit}`.",
         )
 
-    def _explain(self, error: BaseException) -> DshdError:
+    def _explain(self, error: BaseException) -> Broken:
         match error:
-            case Broken(said=said) if said.strip():
-                words = self.hide_secrets(said).strip()[-_LAST_WORDS:]
+            case Broken(stderr=stderr) if stderr.strip():
+                words = self.hide_secrets(stderr).strip()[-_STDERR_SHOWN:]
                 cause, cure = f"{error.cause} It last said: {words}", ""
             case Refused():
                 cause, cure = error.cause, "Put it in the sandbox's image, or set `host = true`."
@@ -188,7 +189,7 @@ class Link:
                 cause, cure = f"It answered: {error.message}", ""
             case _:
                 cause, cure = f"The connection failed ({type(error).__name__}: {error}).", ""
-        return DshdError(self.hide_secrets(cause)[:2000], cure)
+        return Broken(self.hide_secrets(cause)[:2000], cure)
 
 
 def _root_cause(error: BaseException) -> BaseException:

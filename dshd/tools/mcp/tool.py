@@ -15,6 +15,7 @@ from dshd.config.mcp import MCP_PREFIX
 from dshd.sandbox.worker.excerpt import Excerpt
 from dshd.tools.base import Arguments, CallContext, Tool
 from dshd.tools.mcp.link import GetSandbox, Link
+from dshd.tools.mcp.transports import Broken
 from dshd.wire.errors import DshdError
 from dshd.wire.events.loop import ToolOutput
 from dshd.wire.images import LARGEST_IMAGE, image_type
@@ -36,7 +37,7 @@ class AnyArguments(Arguments):
 
 
 class ServerTool(Tool[AnyArguments]):
-    """What a server says of its tool, such as that it only reads, earns it nothing."""
+    """What a server says of its tool, such as that it only reads, is not believed."""
 
     arguments = AnyArguments
 
@@ -49,24 +50,16 @@ class ServerTool(Tool[AnyArguments]):
         self._own_name = tool.name
 
     async def run(self, arguments: AnyArguments, context: CallContext) -> ToolOutput:
-        async def obey_stop() -> None:
-            await context.stop.wait()
-            tasks.cancel_scope.cancel()
-
-        output = _CANCELLED
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(obey_stop)
-            output = await self._call(arguments.model_dump(), context)
-            tasks.cancel_scope.cancel()
-        return output
-
-    async def _call(self, arguments: dict[str, Any], context: CallContext) -> ToolOutput:
-        try:
-            result = await self._link.call(self._own_name, arguments, context.sandbox)
-        except DshdError as error:
-            failure = f"The call to the MCP server {self._server} failed. {error}"
-            return ToolOutput(outcome="error", content=failure)
-        return await anyio.to_thread.run_sync(self._output, result, context.takes_images)
+        async with context.until_stopped():
+            try:
+                result = await self._link.call(
+                    self._own_name, arguments.model_dump(), context.sandbox
+                )
+            except Broken as error:
+                failure = f"The call to the MCP server {self._server} failed. {error}"
+                return ToolOutput(outcome="error", content=failure)
+            return await anyio.to_thread.run_sync(self._output, result, context.takes_images)
+        return _CANCELLED
 
     def _output(self, result: types.CallToolResult, takes_images: bool) -> ToolOutput:
         texts: list[str] = []

@@ -24,16 +24,16 @@ Streams = tuple[Any, Any]  # what the SDK reads messages from, and writes them t
 
 _MOST_BYTES = 32 * MIB
 _LEAST_COST = 1024  # of a message, so that a flood of tiny ones ends as soon
-_LAST_WORDS = 16_384
+_STDERR_KEPT = 16_384  # bytes
 _GRACE_SECONDS = 2
 
 
 class Broken(DshdError):
-    """The connection is of no more use. `said` is the end of the server's standard error."""
+    """A server or the way to it failed. `stderr` is the end of what it printed there."""
 
-    def __init__(self, cause: str, cure: str = "", said: str = "") -> None:
+    def __init__(self, cause: str, cure: str = "", stderr: str = "") -> None:
         super().__init__(cause, cure)
-        self.said = said
+        self.stderr = stderr
 
 
 class Allowance:
@@ -118,21 +118,21 @@ async def _lines(process: _Process, allowance: Allowance) -> AsyncIterator[Strea
 async def _listen(
     process: _Process, allowance: Allowance, arrived: ObjectSendStream[SessionMessage]
 ) -> None:
-    said = bytearray()
+    stderr = bytearray()
 
-    async def keep_last_words() -> None:
+    async def keep_stderr() -> None:
         async for data in process.stderr:
             allowance.spend(data)
-            said[:] = (said + data)[-_LAST_WORDS:]
+            stderr[:] = (stderr + data)[-_STDERR_KEPT:]
 
     code = None
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(keep_last_words)
+        tasks.start_soon(keep_stderr)
         await _read(process.stdout, allowance, arrived)
         tasks.cancel_scope.deadline = anyio.current_time() + _GRACE_SECONDS
         code = await process.wait()
     cause = "It closed its output." if code is None else f"It exited with code {code}."
-    raise Broken(cause, said=said.decode(errors="replace"))
+    raise Broken(cause, stderr=stderr.decode(errors="replace"))
 
 
 async def _read(
