@@ -61,11 +61,11 @@ class Tool(ABC, Generic[A]):
     description: str
     arguments: type[A]
     schema: dict[str, Any] | None = None  # what the model is told, if not that of `arguments`
-    parallel_safe: ClassVar[bool] = False
-    only_reads: ClassVar[bool] = False  # so the sandbox's files need not be saved after it
+    parallel_safe: ClassVar[bool] = False  # it may run beside other such calls
+    only_reads: ClassVar[bool] = False  # if so, the sandbox's files need not be saved after it
 
     def actions(self, arguments: A, cwd: str) -> Sequence[Action]:
-        """What the call would do, for policy to judge."""
+        """What the call would do, for policy to judge. With none, it needs no `allow` rule."""
         return [UseTool(self.name)]
 
     def judged(self, arguments: A, cwd: str) -> Sequence[Action]:

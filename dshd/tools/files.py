@@ -2,7 +2,6 @@
 
 import base64
 import codecs
-import re
 from collections.abc import Sequence
 
 import anyio.to_thread
@@ -54,19 +53,24 @@ class Read(Tool[ReadArguments]):
         first = max(arguments.offset, 1)
         part, size = await sandbox.read_part(path, _PAGE_BYTES + 1, skip_lines=first - 1)
         if kind := image_type(part):
-            about = f"{path} is an image ({kind}, {size:,} bytes)"
-            if not context.takes_images:
-                raise DshdError(f"{about}, and this model takes no images.")
-            if size > LARGEST_IMAGE:
-                raise DshdError(f"{about}.", f"Scale it to under {LARGEST_IMAGE:,} bytes.")
-            data = base64.b64encode(await sandbox.read_file(path, LARGEST_IMAGE)).decode()
-            return ToolOutput(content=f"{about}.", images=(Image(media_type=kind, data=data),))
+            return await _image(path, kind, size, context)
         _require_text(path, part, size)
         if not size and not part:
             return ToolOutput(content="[The file is empty.]")
         if not part:
             raise DshdError(f"{path} has fewer than {first} lines.", "Use a lower `offset`.")
         return ToolOutput(content=_page(part, first, arguments.limit, size))
+
+
+async def _image(path: str, kind: str, size: int, context: CallContext) -> ToolOutput:
+    about = f"{path} is an image ({kind}, {size:,} bytes)"
+    if not context.takes_images:
+        raise DshdError(f"{about}, and this model takes no images.")
+    if size > LARGEST_IMAGE:
+        raise DshdError(f"{about}.", f"Scale it to under {LARGEST_IMAGE:,} bytes.")
+    sandbox = await context.sandbox()
+    data = base64.b64encode(await sandbox.read_file(path, LARGEST_IMAGE)).decode()
+    return ToolOutput(content=f"{about}.", images=(Image(media_type=kind, data=data),))
 
 
 def _require_text(path: str, content: bytes, size: int) -> None:
@@ -109,9 +113,8 @@ class Write(Tool[WriteArguments]):
     async def run(self, arguments: WriteArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
         path = absolute(arguments.path, context.cwd)
-        content = _valid(arguments.content).encode()
         before, verb = await _previous(sandbox, path)
-        await sandbox.write_file(path, content)
+        await sandbox.write_file(path, arguments.content.encode())
         return await _changed(f"{verb} {path}.", path, before, arguments.content)
 
 
@@ -154,7 +157,7 @@ class Edit(Tool[EditArguments]):
         _require_text(path, content, len(content))
         before = decode(content)
         after, count = await anyio.to_thread.run_sync(
-            lambda: replace(before, arguments.old, _valid(arguments.new), everywhere=arguments.all)
+            lambda: replace(before, arguments.old, arguments.new, everywhere=arguments.all)
         )
         await sandbox.write_file(path, encode(after))
         places = "1 place" if count == 1 else f"{count} places"
@@ -163,15 +166,6 @@ class Edit(Tool[EditArguments]):
 
 def _marked(sign: str, text: str) -> str:
     return "".join(f"{sign}{line}\n" for line in text.removesuffix("\n").split("\n"))
-
-
-def _valid(text: str) -> str:
-    if half := re.search("[\ud800-\udfff]", text):
-        raise DshdError(
-            f"The text holds half of a surrogate pair, U+{ord(half[0]):X}, which no file can.",
-            "Write the whole character.",
-        )
-    return text
 
 
 async def _changed(content: str, path: str, before: str | None, after: str) -> ToolOutput:

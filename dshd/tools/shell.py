@@ -10,11 +10,12 @@ from anyio.abc import ByteReceiveStream
 from pydantic import Field
 
 from dshd.policy.actions import Action, RunLine
-from dshd.sandbox import Exit, JobReport, Limits, Refused, Sandbox, SandboxLost
+from dshd.sandbox import Exit, Refused, Sandbox, SandboxLost
 from dshd.sandbox.worker.excerpt import Excerpt
 from dshd.tools.base import Arguments, CallContext, Relay, Tool
+from dshd.tools.endings import command_result, job_result, with_refusals
 from dshd.tools.paths import absolute
-from dshd.wire.events.loop import Outcome, ToolOutput
+from dshd.wire.events.loop import ToolOutput
 
 DEFAULT_TIMEOUT = 300
 _DAY = 86_400
@@ -65,7 +66,7 @@ class Bash(Tool[BashArguments]):
             output = await self._run(arguments, context, sandbox)
         if questions and (output.exit_code or output.outcome != "ok"):
             await sandbox.refusals.await_answers(questions, context.stop)
-        return _with_refusals(output, sandbox)
+        return with_refusals(output, sandbox)
 
     async def _run(
         self, arguments: BashArguments, context: CallContext, sandbox: Sandbox
@@ -78,7 +79,7 @@ class Bash(Tool[BashArguments]):
             return ToolOutput(content=f"Started {job}. Use job_output and job_kill with it.")
         if context.relay:
             output, ending = await _relay(sandbox, argv, cwd, timeout, context.stop, context.relay)
-            return _result(output, ending, sandbox.limits)
+            return command_result(output, ending, sandbox.limits)
         result = await sandbox.run(
             argv,
             cwd=cwd,
@@ -87,7 +88,7 @@ class Bash(Tool[BashArguments]):
             stop=context.stop,
             preview=context.preview,
         )
-        return _result(result.output, result, sandbox.limits)
+        return command_result(result.output, result, sandbox.limits)
 
 
 async def _argv(sandbox: Sandbox, command: str) -> list[str]:
@@ -135,53 +136,6 @@ async def _relay(
         return excerpt.text(), await process.wait()
 
 
-def _result(output: str, ending: Exit, limits: Limits) -> ToolOutput:
-    return ToolOutput(
-        outcome="timeout" if ending.timed_out else "interrupted" if ending.stopped else "ok",
-        content=_with_note(output, _explain(ending, limits)) or "[No output.]",
-        exit_code=ending.exit_code,
-        signal=ending.signal,
-        memory_killed=ending.memory_killed or None,
-    )
-
-
-def _with_note(output: str, note: str) -> str:
-    if not note:
-        return output
-    return f"{output.removesuffix(chr(10))}\n[{note}]" if output else f"[{note}]"
-
-
-def _with_refusals(output: ToolOutput, sandbox: Sandbox) -> ToolOutput:
-    if not (notes := sandbox.refusals.take()):
-        return output
-    lines = (f"[Network: {note}]" for note in notes)
-    content = "\n".join([output.content.removesuffix("\n"), *lines])
-    return output.model_copy(update={"content": content})
-
-
-def _explain(ending: Exit, limits: Limits) -> str:
-    """What the model needs to know of how a command ended; nothing if all went well."""
-    notes = []
-    if ending.timed_out:
-        notes.append("Timed out and was stopped. Give it a longer `timeout`, or use `background`.")
-    elif ending.stopped:
-        notes.append("Stopped before it had finished.")
-    elif ending.over_limit == "processes":
-        notes.append(f"Killed: it reached the limit of {limits.processes} processes and threads.")
-    elif ending.over_limit == "disk":
-        notes.append(
-            f"Killed: the sandbox's disk is full (its limit is {limits.disk.human_readable()}). "
-            "Delete files to make room."
-        )
-    elif ending.exit_code:
-        by = f", killed by signal {ending.signal}" if ending.signal else ""
-        notes.append(f"Exit code {ending.exit_code}{by}.")
-    if ending.memory_killed:
-        limit = limits.memory.human_readable()
-        notes.append(f"Out of memory: a process was killed at the sandbox's limit of {limit}.")
-    return " ".join(notes)
-
-
 class JobArguments(Arguments):
     job: str = Field(max_length=100, description="The name that `bash` returned.")
 
@@ -201,8 +155,10 @@ class JobOutput(Tool[JobOutputArguments]):
     async def run(self, arguments: JobOutputArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
         report = await sandbox.job_output(arguments.job, arguments.wait, context.stop)
-        interrupted = context.stop.is_set() and report.exit is None
-        return _job_result(report, sandbox, "interrupted" if interrupted else "ok")
+        result = job_result(report.output, report.exit, sandbox.limits)
+        if context.stop.is_set() and report.exit is None:
+            result = result.model_copy(update={"outcome": "interrupted"})
+        return with_refusals(result, sandbox)
 
 
 class JobKill(Tool[JobArguments]):
@@ -215,20 +171,5 @@ class JobKill(Tool[JobArguments]):
 
     async def run(self, arguments: JobArguments, context: CallContext) -> ToolOutput:
         sandbox = await context.sandbox()
-        return _job_result(await sandbox.kill_job(arguments.job), sandbox, "ok")
-
-
-def _job_result(report: JobReport, sandbox: Sandbox, outcome: Outcome) -> ToolOutput:
-    return _with_refusals(_job_output(report, sandbox.limits, outcome), sandbox)
-
-
-def _job_output(report: JobReport, limits: Limits, outcome: Outcome) -> ToolOutput:
-    if report.exit is None:
-        return ToolOutput(outcome=outcome, content=_with_note(report.output, "Still running."))
-    note = f"The job has ended. {_explain(report.exit, limits) or 'Exit code 0.'}"
-    return ToolOutput(
-        content=_with_note(report.output, note),
-        exit_code=report.exit.exit_code,
-        signal=report.exit.signal,
-        memory_killed=report.exit.memory_killed or None,
-    )
+        report = await sandbox.kill_job(arguments.job)
+        return with_refusals(job_result(report.output, report.exit, sandbox.limits), sandbox)

@@ -72,7 +72,6 @@ async def test_write_and_edit_change_the_file_and_show_a_diff(sandbox):
         ("write", {"path": "/etc/passwd", "content": ""}, "read-only"),
         ("write", {"path": ".", "content": ""}, "Is a folder"),
         ("write", {"path": "f/g", "content": ""}, "Not a directory"),
-        ("write", {"path": "f", "content": "\ud83d"}, "surrogate"),
         ("edit", {"path": "f", "old": "a", "new": "a"}, "the same"),
         ("edit", {"path": "g", "old": "a", "new": "b"}, "/workspace/g: No such file"),
     ],
