@@ -17,22 +17,20 @@ is_prose_call(reply.text, tool_names)
 cut_prompt_error(request, reply.usage)
 """
 
-from dshd.llm.assembly import Assembled, assemble
+from dshd.llm.assembly import assemble
 from dshd.llm.checks import cut_prompt_error, is_prose_call
 from dshd.llm.client import ModelClient
 from dshd.llm.deltas import Deltas
 from dshd.llm.dialect import Decoder, Dialect
 from dshd.llm.dialects import DIALECTS
-from dshd.llm.errors import ErrorKind, ModelError, retry_delay
+from dshd.llm.errors import ModelError, retry_delay
 from dshd.llm.request import Request, RequestEncoder
 
 __all__ = [
     "DIALECTS",
-    "Assembled",
     "Decoder",
     "Deltas",
     "Dialect",
-    "ErrorKind",
     "ModelClient",
     "ModelError",
     "Request",

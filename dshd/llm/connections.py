@@ -23,7 +23,7 @@ CONNECT_TIMEOUT = 10  # seconds
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=60)
 
 
-class _Way(NamedTuple):
+class _Settings(NamedTuple):
     """All that decides how a connection is made."""
 
     proxy: str | None
@@ -36,7 +36,7 @@ class Connections:
     """Uses httpx's transports bare: its client would add cookies, redirects and `os.environ`."""
 
     def __init__(self) -> None:
-        self._transports: dict[_Way, httpx.AsyncHTTPTransport] = {}
+        self._transports: dict[_Settings, httpx.AsyncHTTPTransport] = {}
         self._making = anyio.Lock()
 
     async def aclose(self) -> None:
@@ -52,8 +52,8 @@ class Connections:
         if access.base_url != route.base_url:  # a key goes only where it was meant to
             access = Access(route.base_url, env=access.env)
         url = _url(route.base_url, request.dialect.path)
-        way = _way(url, access.env)
-        transport = self._transports.get(way) or await self._make(way)
+        settings = _settings(url, access.env)
+        transport = self._transports.get(settings) or await self._make(settings)
         silence = route.silence_timeout
         timeout = {"connect": CONNECT_TIMEOUT, "read": silence, "write": silence}
         headers = _headers(request, access)
@@ -61,18 +61,19 @@ class Connections:
             "POST", url, headers=headers, content=request.body, extensions={"timeout": timeout}
         )
         secrets = [access.key, *(access.login or ()), access.login and _basic(access.login)]
-        attempt = Attempt(request, [secret for secret in secrets if secret], bool(way.proxy))
+        attempt = Attempt(request, [secret for secret in secrets if secret], bool(settings.proxy))
         async with aclosing(attempt.batches(transport, outgoing)) as batches:
             yield batches
 
-    async def _make(self, way: _Way) -> httpx.AsyncHTTPTransport:
+    async def _make(self, settings: _Settings) -> httpx.AsyncHTTPTransport:
         async with self._making:
-            if way not in self._transports:
-                # Reading the CA certificates takes tens of milliseconds.
-                slow = way.is_tls
-                made = await anyio.to_thread.run_sync(_transport, way) if slow else _transport(way)
-                self._transports[way] = made
-            return self._transports[way]
+            if settings not in self._transports:
+                self._transports[settings] = (
+                    await anyio.to_thread.run_sync(_transport, settings)  # it reads CA files
+                    if settings.is_tls
+                    else _transport(settings)
+                )
+            return self._transports[settings]
 
 
 @lru_cache(maxsize=64)
@@ -104,23 +105,23 @@ def _headers(request: Request, access: Access) -> dict[str, str]:
     }
 
 
-def _way(url: httpx.URL, env: Mapping[str, str]) -> _Way:
+def _settings(url: httpx.URL, env: Mapping[str, str]) -> _Settings:
     port = url.port or DEFAULT_PORTS[url.scheme]
     proxy = proxy_for(url.scheme, url.host, port, env)
     if url.scheme == "http" and not (proxy or "").startswith("https"):
-        return _Way(proxy, is_tls=False)
+        return _Settings(proxy, is_tls=False)
     ca_file = next(filter(None, map(env.get, CA_VARIABLES)), None)
-    return _Way(proxy, True, ca_file, env.get("SSL_CERT_DIR") or None)
+    return _Settings(proxy, True, ca_file, env.get("SSL_CERT_DIR") or None)
 
 
-def _transport(way: _Way) -> httpx.AsyncHTTPTransport:
+def _transport(settings: _Settings) -> httpx.AsyncHTTPTransport:
     # Plain HTTP gets a context that trusts nobody, which costs nothing to make.
-    context = _trusting(way) if way.is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _trusting(settings) if settings.is_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         proxy = None
-        if way.proxy:
-            is_tls = way.proxy.startswith("https")
-            proxy = httpx.Proxy(way.proxy, ssl_context=context if is_tls else None)
+        if settings.proxy:
+            is_tls = settings.proxy.startswith("https")
+            proxy = httpx.Proxy(settings.proxy, ssl_context=context if is_tls else None)
         return httpx.AsyncHTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
     except (httpx.InvalidURL, ValueError, ImportError):
         raise ModelError(
@@ -130,14 +131,14 @@ def _transport(way: _Way) -> httpx.AsyncHTTPTransport:
         ) from None
 
 
-def _trusting(way: _Way) -> ssl.SSLContext:
-    if not way.ca_file and not way.ca_folder:
+def _trusting(settings: _Settings) -> ssl.SSLContext:
+    if not settings.ca_file and not settings.ca_folder:
         return httpx.create_ssl_context(trust_env=False)
     try:
-        return ssl.create_default_context(cafile=way.ca_file, capath=way.ca_folder)
+        return ssl.create_default_context(cafile=settings.ca_file, capath=settings.ca_folder)
     except OSError as error:
         raise ModelError(
             "unreachable",
-            f"The CA certificates in {way.ca_file or way.ca_folder} cannot be read ({error}).",
+            f"The CA certificates in {settings.ca_file or settings.ca_folder} cannot be read ({error}).",
             "Set SSL_CERT_FILE to the full path of a PEM file.",
         ) from None

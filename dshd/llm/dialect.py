@@ -16,7 +16,10 @@ class Decoder(Protocol):
         """Writes the event's deltas. True means that the event is the stream's last."""
 
     def finish(self, marked: bool) -> Finish | None:
-        """How the reply ended, or None if it broke off. `marked`: the stream said it was over."""
+        """How the reply ended, or None if it broke off.
+
+        `marked` is whether the stream said that it was over, as against just closing.
+        """
 
 
 class Dialect(Protocol):

@@ -10,6 +10,8 @@ from dshd.log.sendable import sendable_text
 
 Json = dict[str, Any]
 
+_DEEPEST = 100
+
 
 def loads(data: bytes) -> Any:
     """Parses what a server sent, lone surrogates and bad UTF-8 included. Raises `ValueError`."""
@@ -44,3 +46,11 @@ def join_pieces(pieces: list[str]) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def is_shallow(value: object, levels: int = _DEEPEST) -> bool:
+    """JSON can be read to a greater depth than it can be written again, to the log or a server."""
+    if not isinstance(value, dict | list):
+        return True
+    inner = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(is_shallow(each, levels - 1) for each in inner)

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dshd.llm.deltas import Deltas
 from dshd.llm.dialect import Dialect
 from dshd.llm.errors import ModelError
-from dshd.llm.jsontext import loads
-from dshd.llm.nesting import is_shallow
+from dshd.llm.jsontext import is_shallow, loads
 from dshd.llm.refusals import stream_error
 from dshd.llm.sse import DONE, EventParser
 from dshd.wire.chunks import Chunk

@@ -8,8 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from dshd.llm.errors import ErrorKind, ModelError
-from dshd.llm.jsontext import dumps, loads
-from dshd.llm.nesting import is_shallow
+from dshd.llm.jsontext import dumps, is_shallow, loads
 
 # Providers agree on no code for these, so their wordings are all that there is to go by.
 _OVERFLOW = (

@@ -60,7 +60,7 @@ class RequestEncoder:
         return Request(route, self._dialect, body, digest.hexdigest(), self._least_tokens)
 
     def _add(self, message: Message) -> None:
-        if items := self._dialect.encode(_fitted(message, self._header.route), self._header):
+        if items := self._dialect.encode(_usable_by(self._header.route, message), self._header):
             piece = self._separator + dumps(items)[1:-1]
             self._prefix += piece
             self._hash.update(piece)
@@ -69,10 +69,10 @@ class RequestEncoder:
         self._count += 1
 
 
-def _fitted(message: Message, route: Route) -> Message:
+def _usable_by(route: Route, message: Message) -> Message:
     """The message without what this route cannot use."""
     match message:
-        case Reply(route=source):
+        case Reply(route=source):  # reasoning and echoes go back only to the model that wrote them
             if source and _identity(source) == _identity(route):
                 return message
             return Reply(message.text, message.calls)

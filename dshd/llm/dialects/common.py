@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 import orjson
 
 from dshd.llm.errors import ModelError
-from dshd.llm.jsontext import Json, dumps, loads
-from dshd.llm.nesting import is_shallow
+from dshd.llm.jsontext import Json, dumps, is_shallow, loads
 from dshd.wire.messages import Call, Image, Reply, Route, Usage
 
 _MOST_TOKENS = 1 << 32

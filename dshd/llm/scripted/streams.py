@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable
-from typing import Any
 
+from dshd.llm.jsontext import Json
 from dshd.llm.scripted.reply import Reply
 from dshd.wire.messages import Usage
 
-Json = dict[str, Any]
 Stream = tuple[bytes, bytes]
 
 
