@@ -20,8 +20,8 @@ _LOCALHOST = ("localhost", "127.0.0.1", "::1")
 class Policy:
     """The rules in force."""
 
-    # An untrusted file gets a second rulebook, and each effect gets the stricter ruling of the
-    # two. So whatever that file says, it cannot loosen anything.
+    # The first has the trusted files, and any second adds an untrusted one. Each effect gets the
+    # stricter ruling of the two, so whatever that file says, it cannot loosen anything.
     rulebooks: tuple[Rulebook, ...] = field(repr=False)
     hash: str = ""
     files: tuple[Path, ...] = ()  # all that is or could come to be in force, absent or not
@@ -31,9 +31,9 @@ class Policy:
         """Judge a call. This never raises: what cannot be judged is denied."""
         return Judge(self.rulebooks, tuple(grants)).decide(actions)
 
-    def explain(self, line: str, cwd: str = WORKSPACE, grants: Iterable[Grant] = ()) -> Decision:
+    def explain(self, line: str, cwd: str = WORKSPACE) -> Decision:
         """As `decide`, but with every effect listed, even where none could matter."""
-        return Judge(self.rulebooks, tuple(grants), thorough=True).decide(bash_call(line, cwd))
+        return Judge(self.rulebooks, grants=(), thorough=True).decide(bash_call(line, cwd))
 
     def decide_landing(self, path: str, grants: Iterable[Grant] = ()) -> Decision:
         """Judge a change to a project-relative path, whatever made it.

@@ -110,14 +110,18 @@ class Judge:
         self, kind: Kind, target: str, findings: list[Finding], subject: Subject | None = None
     ) -> _Judged:
         settled = [
-            self._settle(kind, subject, finding, book) if finding.verdict == "ask" else finding
+            self._before_asking(kind, subject, finding, book)
+            if finding.verdict == "ask"
+            else finding
             for finding, book in zip(findings, self.books, strict=True)
         ]
         worst = max(settled, key=lambda f: (strictness(f.verdict), not f.certain, bool(f.rule)))
         return _Judged(kind, target, worst, subject)
 
-    def _settle(self, kind: Kind, subject: Subject | None, ask: Finding, book: Rulebook) -> Finding:
-        """What becomes of an ask before anyone is asked."""
+    def _before_asking(
+        self, kind: Kind, subject: Subject | None, ask: Finding, book: Rulebook
+    ) -> Finding:
+        """An ask may need no person: a grant covers it, or it is put off, or none is made."""
         if not book.prompts:
             return ask._replace(verdict="deny", note=f"{ask.note} This policy never prompts.")
         if subject and ask.certain:

@@ -25,9 +25,9 @@ class Layers:
         return self.defaults.get(kind, "ask")
 
     def add(self, document: Document) -> "Layers":
-        dropped = {(drop.kind, _gist(drop.text)) for drop in document.drops}
+        dropped = {(drop.kind, _normal(drop.text)) for drop in document.drops}
         kept = [
-            r for r in self.rules if r.verdict != "ask" or (r.kind, _gist(r.text)) not in dropped
+            r for r in self.rules if r.verdict != "ask" or (r.kind, _normal(r.text)) not in dropped
         ]
         check_count(len(kept) + len(document.rules), document.path)
         return Layers(
@@ -35,7 +35,7 @@ class Layers:
             {**self.defaults, **document.defaults},
             document.on_ask or self.on_ask,
             (*kept, *document.rules),
-            (*self.warnings, *self._idle_drops(document)),
+            (*self.warnings, *self._unmatched_drops(document)),
         )
 
     def keeping_defaults_of(self, earlier: "Layers") -> "Layers":
@@ -64,19 +64,19 @@ class Layers:
             parts.append("on_ask")
         return list(dict.fromkeys(parts))
 
-    def _idle_drops(self, document: Document) -> Iterator[str]:
+    def _unmatched_drops(self, document: Document) -> Iterator[str]:
         """Not errors: what is inherited depends on the preset, which each run may choose."""
         for kind, text, line in document.drops:
             asks = {
-                _gist(r.text): r.text for r in self.rules if (r.verdict, r.kind) == ("ask", kind)
+                _normal(r.text): r.text for r in self.rules if (r.verdict, r.kind) == ("ask", kind)
             }
-            if _gist(text) not in asks:
+            if _normal(text) not in asks:
                 yield (
                     f"{document.path}:{line}: No inherited `ask` rule for {kind} reads `{text}`, "
                     f"so nothing is dropped. {nearest(text, asks.values())}"
                 )
 
 
-def _gist(text: str) -> str:
+def _normal(text: str) -> str:
     """`.vscode`, `.vscode/` and `.vscode/**` all name the same rule."""
     return " ".join(text.split()).removesuffix("/**").rstrip("/")

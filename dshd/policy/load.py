@@ -120,10 +120,9 @@ def _add(layers: Layers, document: Document) -> Layers:
     A preset named by a later file only tightens the defaults. Otherwise `extends = "sandboxed"`
     in a project would quietly undo `--policy guarded`.
     """
-    if document.extends and _preset(document.extends).path not in [
-        d.path for d in layers.documents
-    ]:
-        extended = _add(layers, _preset(document.extends))
+    preset = _preset(document.extends) if document.extends else None
+    if preset and all(each.path != preset.path for each in layers.documents):
+        extended = _add(layers, preset)
         layers = extended.keeping_defaults_of(layers) if layers.documents else extended
     return layers.add(document)
 

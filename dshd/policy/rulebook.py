@@ -14,7 +14,7 @@ class Finding(NamedTuple):
     verdict: Verdict
     rule: Rule | None = None
     note: str = ""  # what the rule alone does not explain
-    certain: bool = True
+    certain: bool = True  # if not, no grant covers it and none is made of it
 
 
 class Rulebook:

@@ -50,7 +50,7 @@ class RuleSet:
     def candidates(self, subject: Subject) -> list[Rule]:
         """The rules that could match, in the order written."""
         numbers = set(self._unkeyed)
-        for key in self._by_key.keys() & subject.keys(self._wide):
+        for key in self._by_key.keys() & subject.keys():
             numbers.update(self._by_key[key])
         return [self.rules[number] for number in sorted(numbers)]
 

@@ -24,8 +24,8 @@ class BadPattern(DshdError):
 class Subject(Protocol):
     """An effect, made ready for matching."""
 
-    def keys(self, wide: bool) -> Iterable[Hashable]:
-        """Any pattern that has keys and matches this has one of these."""
+    def keys(self) -> Iterable[Hashable]:
+        """Where to look in the index. A pattern that matches has one of these, or no keys."""
 
     def exact_pattern(self) -> str | None:
         """The pattern for this and no more, if it is safe to remember."""
@@ -36,6 +36,6 @@ S_contra = TypeVar("S_contra", bound=Subject, contravariant=True)
 
 class Pattern(Protocol[S_contra]):
     def keys(self, wide: bool) -> Sequence[Hashable]:
-        """Where to file the pattern. With no keys, it is tried on everything."""
+        """Where the index of rules files it. With no keys, it is tried on every subject."""
 
     def match(self, subject: S_contra, wide: bool) -> Match: ...

@@ -14,6 +14,7 @@ _PIECE = re.compile(r"""'[^']*'|"[^"]*"|\\.|[|*]|[^\s'"\\|*]+""", re.DOTALL)
 _WORD = re.compile(rf"(?:{_PIECE.pattern})++", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"&&?|;|[0-9]?[<>]+|\|.*|.*[^\\]\|")
 _SKIP, _END = "...", "$"
+_MOST_PAIRED = 8  # programs in one pattern that are each indexed with its last plain word
 
 
 class _Choice:
@@ -70,7 +71,7 @@ class Invocation:
         self.name = base_name(self.program)
         self.plain_arguments, self.options_are_harmless = without_options(self.name, self.arguments)
 
-    def keys(self, wide: bool) -> Iterator[Hashable]:
+    def keys(self) -> Iterator[Hashable]:
         for program in {self.program, self.name}:
             yield program
             for word in self.arguments:
@@ -106,7 +107,7 @@ class CommandPattern:
         if first.globs:
             return []
         literal = [choice.literals for choice in self._rest if choice and not choice.globs]
-        if not literal or len(first.literals) > 8:
+        if not literal or len(first.literals) > _MOST_PAIRED:
             return list(first.literals)
         words = literal[-1] | {HOLE} if wide else literal[-1]
         return [(program, word) for program in first.literals for word in words]

@@ -46,7 +46,7 @@ class Address(NamedTuple):
         """Whether it says by itself where it leads."""
         return self.host == "localhost" or bool(_LITERAL.fullmatch(self.host))
 
-    def keys(self, wide: bool) -> Sequence[str]:
+    def keys(self) -> Sequence[str]:
         labels = self.host.split(".")
         return [self.host, *("*." + ".".join(labels[n:]) for n in range(1, len(labels)))]
 

@@ -49,7 +49,7 @@ class ProjectPath:
         self.names = relative.split("/")
         self.folded = _fold(relative).split("/")
 
-    def keys(self, wide: bool) -> Sequence[str]:
+    def keys(self) -> Sequence[str]:
         return self.folded + [_extension(name) for name in self.folded if "." in name]
 
     def exact_pattern(self) -> str | None:

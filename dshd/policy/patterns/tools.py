@@ -11,7 +11,7 @@ from dshd.policy.patterns.base import BadPattern, Match
 class ToolName(NamedTuple):
     name: str
 
-    def keys(self, wide: bool) -> Sequence[str]:
+    def keys(self) -> Sequence[str]:
         return [self.name.lower()]
 
     def exact_pattern(self) -> str | None:

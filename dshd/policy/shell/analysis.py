@@ -21,7 +21,7 @@ from dshd.policy.shell.wrappers import WRAPPERS, Wrapped
 
 _IN_THIS_SHELL = {"builtin", "command", "eval", "trap"}
 _INDEXED = re.compile(r"\w+\[")
-_MOST_SETTLED = 256
+_MOST_SURELY_SET = 256
 
 
 def analyse(line: str, cwd: str) -> list[Effect]:
@@ -46,39 +46,41 @@ class _Analysis:
         self.effects: dict[Effect, None] = {}
         self.variables = Variables()
         self.budget = Budget()
-        self.adrift: Folders = frozenset()  # LOST, once code is set aside that changes folder
-        self.settled: frozenset[str] = frozenset()  # the variables that are sure to be set by now
+        self.function_moves = False  # a function has a `cd`, so any later command may be elsewhere
+        self.surely_set: frozenset[str] = frozenset()  # variables, on every way to this command
         self.unknown_paths: dict[NamedPath, None] = {}
 
     def add(self, effects: Iterable[Effect]) -> None:
         for effect in effects:
             self.effects[effect] = None
 
-    def doubt(self, source: str, reason: object) -> None:
+    def add_unknown(self, source: str, reason: object) -> None:
         self.add([Unknown("run", source, str(reason))])
 
     def code(self, code: Word, folders: Folders) -> Outcome:
         """Text that a shell runs. Its known parts are read even so, since they can deny it."""
         if not code.known:
-            self.doubt(code.source, "The code is known only when the line runs.")
-        settled, self.settled = self.settled, frozenset()  # another shell may run it
+            self.add_unknown(code.source, "The code is known only when the line runs.")
+        surely_set, self.surely_set = self.surely_set, frozenset()  # another shell may run it
         outcome = self.script(scan(code.shape, self.budget), folders)
-        self.settled = settled
+        self.surely_set = surely_set
         return outcome
 
     def script(self, script: Script, folders: Folders) -> Outcome:
         try:
             tree = parse(script)
         except NotUnderstood as error:
-            self.doubt(script.source, error)
+            self.add_unknown(script.source, error)
             for token in script.tokens:  # bash may run these before it stumbles
                 if token.text == WORDS:
                     self.simple_command(token, folders)
             return Outcome.of(folders)
-        return Walk(self, script).apart(tree, folders)
+        return Walk(self, script).isolated(tree, folders)
 
-    def use(self, kind: Literal["read", "write"], word: Word, folders: Folders) -> None:
-        path = NamedPath(kind, word, folders | self.adrift, self.settled)
+    def add_path(self, kind: Literal["read", "write"], word: Word, folders: Folders) -> None:
+        path = NamedPath(
+            kind, word, folders | LOST if self.function_moves else folders, self.surely_set
+        )
         if word.known:
             self.add(path.effects(self.variables))
         else:
@@ -87,17 +89,18 @@ class _Analysis:
     def loop_variable(self, name: Word, values: Sequence[Word]) -> None:
         for value in values or (None,):
             self.add(self.variables.assign_to(name, value))
-        self._settle([name])
+        self._note_set([name])
 
     def define(self, function: Word) -> None:
         if function.shape in COUNTERS:
-            self.doubt(function.source, "This changes what a well-known program prints.")
+            self.add_unknown(function.source, "This changes what a well-known program prints.")
 
-    def _settle(self, assignments: Iterable[Word]) -> None:
-        if len(self.settled) < _MOST_SETTLED:
-            self.settled |= {word.shape.partition("=")[0] for word in assignments}
+    def _note_set(self, assignments: Iterable[Word]) -> None:
+        if len(self.surely_set) < _MOST_SURELY_SET:
+            self.surely_set |= {word.shape.partition("=")[0] for word in assignments}
 
     def expand(self, token: Token, folders: Folders) -> None:
+        """What the shell does with a token's substitutions and redirections."""
         for inner in token.inner:
             match inner:
                 case Script():
@@ -111,9 +114,9 @@ class _Analysis:
         for redirect in token.redirects:
             target = redirect.target
             for kind in opened_for(redirect):
-                self.use(kind, target, folders)
+                self.add_path(kind, target, folders)
             if redirect.operator == ">&" and re.search(f"[$`{HOLE}]", target.shape):
-                self.doubt(target.source, "Bash expands the name after `>&` twice.")
+                self.add_unknown(target.source, "Bash expands the name after `>&` twice.")
 
     def simple_command(self, token: Token, folders: Folders) -> Outcome:
         words = token.words
@@ -125,7 +128,7 @@ class _Analysis:
         outcome = self.command(words[count:], folders, stdin) if words[count:] else None
         self.expand(token, folders)
         if count == len(words) and not token.redirects:
-            self._settle(words)
+            self._note_set(words)
         return outcome or Outcome.of(folders)
 
     def command(
@@ -133,23 +136,23 @@ class _Analysis:
     ) -> Outcome:
         command, first = Command(tuple(words), needs_allow), words[0]
         name = posixpath.basename(first.shape)
-        if HOLE in name or name.startswith("-") or _INDEXED.match(first.source):
-            self.doubt(command.source, "The program is known only when the line runs.")
+        has_no_name = HOLE in name or name.startswith("-") or _INDEXED.match(first.source)
+        if has_no_name or first.spread is not Spread.ONE:
+            self.add_unknown(command.source, "The program is known only when the line runs.")
+        if has_no_name:
             return Outcome.of(folders)
-        if first.spread is not Spread.ONE:
-            self.doubt(command.source, "The program is known only when the line runs.")
         try:
             wrapped = WRAPPERS[name](words[1:], stdin) if name in WRAPPERS else None
             self.add(builtin_effects(first.shape, words[1:], self.variables))
         except NotUnderstood as error:
-            self.doubt(command.source, error)
+            self.add_unknown(command.source, error)
             wrapped = None
         if wrapped:
             return self._wrapper(name, command, wrapped, folders, stdin)
         self.add([command])
         moves = name == "git" and any(word.shape == "-C" for word in words)
         for output in named_outputs(name, words[1:]):
-            self.use("write", output, LOST if moves else folders)
+            self.add_path("write", output, LOST if moves else folders)
         return (
             after_move(name, words[1:], folders) if first.shape in MOVERS else Outcome.of(folders)
         )
@@ -162,15 +165,15 @@ class _Analysis:
         needs_allow = outer.needs_allow and (wrapped.outer_needs_allow or not is_genuine)
         self.add([Command(outer.words, needs_allow)])
         if wrapped.doubt:
-            self.doubt(outer.source, wrapped.doubt)
+            self.add_unknown(outer.source, wrapped.doubt)
         for setting in wrapped.settings:
             self.add(self.variables.assign(setting))
         for output in wrapped.outputs:
-            self.use("write", output, folders)
+            self.add_path("write", output, folders)
         start = LOST if wrapped.moves else folders
         outcome = Outcome.of(start)
         with self.budget.deeper():
-            for words in wrapped.commands:
+            for words in filter(None, wrapped.commands):
                 inner_needs_allow = outer.needs_allow and wrapped.inner_needs_allow
                 outcome = self.command(words, start, stdin, inner_needs_allow)
             if wrapped.code:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from dshd.policy.effects import Word
 from dshd.policy.files import normal_path
 
-Folders = frozenset[str]
-ANYWHERE = "?"
+Folders = frozenset[str]  # all that the shell may be in, since a `cd` may fail or not run
+ANYWHERE = "?"  # a folder that only the running shell knows
 LOST: Folders = frozenset({ANYWHERE})
 MOVERS = {"cd", "pushd", "popd"}
 

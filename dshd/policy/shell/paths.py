@@ -23,7 +23,7 @@ class NamedPath(NamedTuple):
     kind: Literal["read", "write"]
     word: Word
     folders: Folders
-    settled: frozenset[str]  # the variables that are sure to be set by then
+    surely_set: frozenset[str]  # variables, by the time that the path is opened
 
     def effects(self, variables: Variables) -> Iterator[Effect]:
         """For a word that is not known, these are right only once the whole line is read."""
@@ -41,7 +41,7 @@ class NamedPath(NamedTuple):
         if not _TEMPLATE.fullmatch(template):
             return []
         names = list({bare or braced: None for bare, braced in _VARIABLE.findall(template)})
-        choices = [variables.values(name, name in self.settled) for name in names]
+        choices = [variables.values(name, name in self.surely_set) for name in names]
         if math.prod(map(len, choices)) > _MOST_PATHS:
             return []
         return [_fill(template, dict(zip(names, each, strict=True))) for each in product(*choices)]

@@ -10,12 +10,14 @@ from dshd.policy.shell.folders import LOST, MOVERS, Folders, Outcome, join
 from dshd.policy.shell.grammar import Part
 from dshd.policy.shell.tokens import Script, Token
 
-_UNSETTLING = {"&", "elif", "else"}  # what came before ran in another shell, or not at all
+_MAY_NOT_HAVE_SET = {"&", "elif", "else"}  # what came before ran in another shell, or not at all
 
 
 class Analysis(Protocol):
-    adrift: Folders
-    settled: frozenset[str]
+    """What the walk reports to: `analysis.py`, which starts a new walk for code within code."""
+
+    function_moves: bool
+    surely_set: frozenset[str]
 
     def simple_command(self, token: Token, folders: Folders) -> Outcome: ...
 
@@ -34,11 +36,11 @@ class Walk:
         self._tokens = script.tokens
         self._negates = script.negates
 
-    def apart(self, part: Part, folders: Folders) -> Outcome:
+    def isolated(self, part: Part, folders: Folders) -> Outcome:
         """Follow a part whose assignments may not hold after it."""
-        settled = self._analysis.settled
+        surely_set = self._analysis.surely_set
         outcome = self.part(part, folders)
-        self._analysis.settled = settled
+        self._analysis.surely_set = surely_set
         return outcome
 
     def part(self, part: Part, folders: Folders) -> Outcome:
@@ -50,7 +52,7 @@ class Walk:
                 return self._list(part, folders)
             case "pipeline":
                 for each in part.parts:
-                    self.apart(each, folders)
+                    self.isolated(each, folders)
                 return Outcome.of(folders)
             case "variable":
                 self._loop_variable(part.first)
@@ -61,16 +63,16 @@ class Walk:
         return Outcome.of(folders)
 
     def _block(self, block: Part, start: Folders) -> Folders:
-        folders, settled = self._enter(block, start), self._analysis.settled
+        folders, surely_set = self._enter(block, start), self._analysis.surely_set
         for part in block.parts:
-            if self._tokens[part.first].text in _UNSETTLING:
-                self._analysis.settled = settled
+            if self._tokens[part.first].text in _MAY_NOT_HAVE_SET:
+                self._analysis.surely_set = surely_set
             if part.kind != "mark":
                 folders = join(folders, self.part(part, folders).either)
             elif self._tokens[part.first].redirects:  # they are opened before the block runs
-                self._analysis.settled = settled
+                self._analysis.surely_set = surely_set
                 self._analysis.expand(self._tokens[part.first], start)
-        self._analysis.settled = settled
+        self._analysis.surely_set = surely_set
         return start if block.kind in ("subshell", "function") else folders
 
     def _enter(self, block: Part, start: Folders) -> Folders:
@@ -83,22 +85,22 @@ class Walk:
             for name in token.words:
                 self._analysis.define(name)
         if self._moves(block.first, block.last):
-            self._analysis.adrift = LOST
+            self._analysis.function_moves = True
         moves = self._moves(0, len(self._tokens))
         return join(start, LOST) if moves else start  # it runs wherever it is called
 
     def _list(self, chain: Part, folders: Folders) -> Outcome:
         outcome = self.part(chain.parts[0], folders)
-        settled = self._analysis.settled
+        surely_set = self._analysis.surely_set
         for operator, part in zip(chain.parts[1::2], chain.parts[2::2], strict=True):
             if self._tokens[operator.first].text == "&&":
                 success, failure = self.part(part, outcome.success)
                 outcome = Outcome(success, join(failure, outcome.failure))
             else:
-                self._analysis.settled = settled
-                success, failure = self.apart(part, outcome.failure)
+                self._analysis.surely_set = surely_set
+                success, failure = self.isolated(part, outcome.failure)
                 outcome = Outcome(join(success, outcome.success), failure)
-        self._analysis.settled = settled
+        self._analysis.surely_set = surely_set
         return outcome
 
     def _loop_variable(self, number: int) -> None:

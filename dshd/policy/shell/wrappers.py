@@ -21,7 +21,7 @@ _BASH_ONLY = re.compile(r"&>>?\s*[^\s;&|]++[ \t]++[^\s;&|]|\[\[|\$'")
 class Wrapped:
     """What a wrapper runs."""
 
-    commands: list[Sequence[Word]] = field(default_factory=list)
+    commands: list[Sequence[Word]] = field(default_factory=list)  # an empty one is passed over
     code: Word | None = None  # a command line, for a shell
     settings: Sequence[Word] = ()  # NAME=value
     outputs: Sequence[Word] = ()  # files that the wrapper itself writes
@@ -36,20 +36,22 @@ Unwrap = Callable[[Sequence[Word], Word | None], Wrapped | None]  # given argume
 
 
 def _simple(
-    short: str = "", long: str = "", operands: int = 0, plain: bool = True, inert: str = ""
+    short: str = "", long: str = "", operands: int = 0, needs_allow: bool = False, inert: str = ""
 ) -> Unwrap:
-    """A wrapper whose command follows its options and some operands, unless an option is inert."""
+    """A wrapper whose command follows its options and some operands.
+
+    With one of the `inert` options, as in `command -v`, it runs nothing.
+    """
 
     def unwrap(words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
         options, rest = Options(short + inert, long).split(words)
         if any(f"-{letter}" in options for letter in inert):
             return None
         doubt = _UNCLEAR_START if any(map(could_be_option, rest[:operands])) else ""
-        if len(rest) <= operands:
-            return Wrapped(doubt=doubt, outer_needs_allow=not plain)
-        if rest[operands].shape == "-c":  # as flock takes it
-            return Wrapped(code=_joined(rest[operands + 1 :]), outer_needs_allow=True)
-        return Wrapped([rest[operands:]], doubt=doubt, outer_needs_allow=not plain)
+        command = rest[operands:]
+        if command and command[0].shape == "-c":  # as flock takes it
+            return Wrapped(code=_joined(command[1:]), outer_needs_allow=True)
+        return Wrapped([command], doubt=doubt, outer_needs_allow=needs_allow)
 
     return unwrap
 
@@ -58,28 +60,37 @@ def _time(words: Sequence[Word], stdin: Word | None) -> Wrapped:
     spec = Options("apqvf:o:", "append portability quiet verbose format= output=")
     options, rest = spec.split(words)
     files = [options[option] for option in ("-o", "--output") if option in options]
-    return Wrapped([rest] if rest else [], outputs=[Word(file, file) for file in files])
+    return Wrapped([rest], outputs=[Word(file, file) for file in files])
 
 
-def _with_settings(spec: Options, words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
-    options, rest = spec.split(words)
-    if rest and rest[0].shape == "-":
-        rest = rest[1:]
-    count = next((n for n, word in enumerate(rest) if "=" not in word.shape), len(rest))
-    split_string = options.get("-S", options.get("--split-string")) if spec is _ENV else None
-    if split_string is not None:
-        code = _joined([Word(split_string, split_string), *rest])
+def _env(words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
+    options, rest = _ENV.split(words)
+    rest = rest[1:] if rest and rest[0].shape == "-" else rest
+    if (text := options.get("-S", options.get("--split-string"))) is not None:
+        code = _joined([Word(text, text), *rest])
         return Wrapped(code=code, doubt="`env -S` has rules of its own for splitting.")
-    splits = any(word.spread is Spread.ANY for word in rest[:count])
-    if count == len(rest) and not splits:
+    moves = bool(options.keys() & {"-C", "--chdir"})
+    return _after_settings(rest, moves=moves, needs_allow=False)
+
+
+def _sudo(words: Sequence[Word], stdin: Word | None) -> Wrapped | None:
+    options, rest = _SUDO.split(words)
+    moves = bool(options.keys() & {"-D", "--chdir", "-i", "--login"})
+    return _after_settings(rest, moves=moves, needs_allow=True)
+
+
+def _after_settings(words: Sequence[Word], *, moves: bool, needs_allow: bool) -> Wrapped | None:
+    """The command that follows any number of NAME=value."""
+    count = next((n for n, word in enumerate(words) if "=" not in word.shape), len(words))
+    splits = any(word.spread is Spread.ANY for word in words[:count])
+    if count == len(words) and not splits:
         return None
-    moving = {"-C", "--chdir"} if spec is _ENV else {"-D", "--chdir", "-i", "--login"}
     return Wrapped(
-        [rest[count:]] if rest[count:] else [],
-        settings=rest[:count],
-        moves=bool(options.keys() & moving),
+        [words[count:]],
+        settings=words[:count],
+        moves=moves,
         doubt=_UNCLEAR_START if splits else "",
-        outer_needs_allow=spec is not _ENV,
+        outer_needs_allow=needs_allow,
     )
 
 
@@ -103,8 +114,7 @@ def _with_plain_option(word: Word) -> Word:
 
 
 def _find(words: Sequence[Word], stdin: Word | None) -> Wrapped:
-    wrapped = Wrapped(outer_needs_allow=True)
-    wrapped.commands = list(_find_commands(words))
+    wrapped = Wrapped(list(_find_commands(words)), outer_needs_allow=True)
     wrapped.moves = any(word.shape in ("-execdir", "-okdir") for word in words)
     has_end = any(word.shape in (";", "+") for word in words)
     if any(w.spread is Spread.ANY or (has_end and w.shape == HOLE) for w in words):
@@ -175,8 +185,7 @@ def _launcher(verb: str, words: Sequence[Word], stdin: Word | None) -> Wrapped |
         return None
     rest = words[bool(verb) :]
     start = next((n for n, word in enumerate(rest) if not word.shape.startswith("-")), len(rest))
-    commands = [rest[start:]] if rest[start:] else []
-    return Wrapped(commands, outer_needs_allow=True, inner_needs_allow=False)
+    return Wrapped([rest[start:]], outer_needs_allow=True, inner_needs_allow=False)
 
 
 def _opaque(words: Sequence[Word], stdin: Word | None) -> Wrapped:
@@ -224,16 +233,16 @@ WRAPPERS: dict[str, Unwrap] = {
     "stdbuf": _simple("i:o:e:", "input= output= error="),
     "time": _time,
     "timeout": _simple("vk:s:", "verbose foreground preserve-status kill-after= signal=", 1),
-    "busybox": _simple(plain=False),
-    "chroot": _simple(operands=1, plain=False),
-    "flock": _simple("nosxuE:w:", "nonblock shared exclusive timeout=", 1, plain=False),
-    "strace": _simple("cfqtTve:o:s:", plain=False),
-    "taskset": _simple("ac", "cpu-list", 1, plain=False),
-    "unbuffer": _simple("p", plain=False),
-    "xvfb-run": _simple("an:s:", "auto-servernum server-args=", plain=False),
-    "env": partial(_with_settings, _ENV),
-    "sudo": partial(_with_settings, _SUDO),
-    "doas": partial(_with_settings, _SUDO),
+    "busybox": _simple(needs_allow=True),
+    "chroot": _simple(operands=1, needs_allow=True),
+    "flock": _simple("nosxuE:w:", "nonblock shared exclusive timeout=", 1, needs_allow=True),
+    "strace": _simple("cfqtTve:o:s:", needs_allow=True),
+    "taskset": _simple("ac", "cpu-list", 1, needs_allow=True),
+    "unbuffer": _simple("p", needs_allow=True),
+    "xvfb-run": _simple("an:s:", "auto-servernum server-args=", needs_allow=True),
+    "env": _env,
+    "sudo": _sudo,
+    "doas": _sudo,
     "xargs": _xargs,
     "find": _find,
     "eval": _eval,
