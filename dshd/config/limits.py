@@ -1,15 +1,15 @@
 """How much of the machine one sandbox may take: `[sandbox]` in the user's config."""
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field
+from pydantic import ByteSize, Field
+
+from dshd.config.toml import Table
 
 MIB = 1 << 20
 GIB = 1 << 30
 
 
-class Limits(BaseModel):
+class Limits(Table):
     """Sizes are numbers of bytes, or text such as "4GiB"."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     memory: ByteSize = Field(default=ByteSize(4 * GIB), ge=64 * MIB)
     cpus: float = Field(default=4, ge=0.1, le=1024)

@@ -121,7 +121,8 @@ def _choose(
     provider, name = split(configured) if configured else (None, None)
     if not asked:
         return provider, name
-    is_alias = url and asked.lower() in BUILT_IN.keys() - profiles  # as gateways name models
+    # A gateway at DSHD_BASE_URL may well call one of its models just `deepseek`.
+    is_alias = url and asked.lower() in BUILT_IN.keys() - profiles
     if not is_alias and split(asked)[0]:
         return split(asked)
     if provider and url and not _serves(_profile(provider, profiles), url):

@@ -61,7 +61,7 @@ def find_indexes(tools: Iterable[str]) -> Indexes:
 
 def _pip(found: Indexes, scratch: str, *, for_uv: bool) -> None:
     pip = ["pip3"] if shutil.which("pip3") else [sys.executable, "-m", "pip"]
-    settings = _PIP_SETTING.findall(_ask(scratch, *pip, "config", "list"))
+    settings = _PIP_SETTING.findall(_output_of(scratch, *pip, "config", "list"))
     options = {
         name: value.replace("\\n", " ").split()
         for wanted in _PIP_SECTIONS
@@ -78,33 +78,37 @@ def _pip(found: Indexes, scratch: str, *, for_uv: bool) -> None:
             found.set(_UV_NAMES[name], value)
     # Only a download shows the host that files come from. It names the index even when offline.
     found.add_hosts(
-        "\n".join(_PIP_CONTACT.findall(_ask(scratch, *pip, "download", *flags, _PROBE)))
+        "\n".join(_PIP_CONTACT.findall(_output_of(scratch, *pip, "download", *flags, _PROBE)))
     )
 
 
 def _npm(found: Indexes, scratch: str, *, for_yarn: bool) -> None:
-    configured = _ask(scratch, "npm", "config", "list")  # without the defaults
+    configured = _output_of(scratch, "npm", "config", "list")  # without the defaults
     with suppress(ValueError):
-        for key, value in json.loads(_ask(scratch, "npm", "config", "list", "--json")).items():
+        for key, value in json.loads(
+            _output_of(scratch, "npm", "config", "list", "--json")
+        ).items():
             if key == "registry" or key.endswith(":registry"):
                 found.add_hosts(value)
             if key == "registry" and re.search(r"^registry = ", configured, re.MULTILINE):
                 found.set("npm_config_registry", value)
     limits = ("--fetch-retries=0", "--fetch-timeout=10000")
-    found.add_hosts(_ask(scratch, "npm", "view", *limits, "npm", "dist.tarball"))
+    found.add_hosts(_output_of(scratch, "npm", "view", *limits, "npm", "dist.tarball"))
     if for_yarn:
-        found.add_hosts(_ask(scratch, "yarn", "config", "get", "registry"))
+        found.add_hosts(_output_of(scratch, "yarn", "config", "get", "registry"))
 
 
 def _go(found: Indexes, scratch: str) -> None:
-    proxies, _, checksums = _ask(scratch, "go", "env", "GOPROXY", "GOSUMDB").strip().partition("\n")
+    proxies, _, checksums = (
+        _output_of(scratch, "go", "env", "GOPROXY", "GOSUMDB").strip().partition("\n")
+    )
     found.add_hosts(proxies)
     found.set("GOPROXY", proxies if _URL.match(proxies) else "")
     if "." in checksums:
         found.add_hosts(f"https://{checksums.partition('+')[0]}")
 
 
-def _ask(folder: str, *argv: str) -> str:
+def _output_of(folder: str, *argv: str) -> str:
     """What a tool prints. One that is missing or hangs says nothing."""
     try:
         done = subprocess.run(

@@ -45,7 +45,8 @@ def table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 def _parse(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     try:
-        return table({"": parse(text) if (text := text_of(path)) else {}}, "")
+        document = parse(text) if (text := text_of(path)) else {}
     except (ValueError, RecursionError) as error:
         problem = f"The file cannot be understood ({error})."
         raise BadFile(path, None, problem, "Mend it, then run `dshd init` again.") from error
+    return document if isinstance(document, dict) else {}

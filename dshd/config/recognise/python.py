@@ -12,7 +12,9 @@ from typing import Any
 from dshd.config.recognise.proposal import Proposal, table, text_of, toml_of
 
 _BASE_MINOR = 11  # of the Python 3 in the base image
-_FOR_TESTS = ("test", "tests", "testing", "dev", "develop")  # the likeliest first
+# What extras, groups and lists of requirements are called, the likeliest first.
+_TEST_NAMES = ("test", "tests", "testing")
+_DEV_NAMES = ("dev", "develop")
 _LISTS = (
     *("requirements-{}.txt", "requirements_{}.txt", "requirements/{}.txt"),
     *("{}-requirements.txt", "{}_requirements.txt", "{}/requirements.txt"),
@@ -87,17 +89,16 @@ def _test_dependencies(
 ) -> tuple[str | None, list[str]]:
     """An extra and further arguments for pip. What is for development is the last resort."""
     extras = _extras(folder, project) if installable else set()
-    for names in (_FOR_TESTS[:3], (), _FOR_TESTS[3:]):
+
+    def called(names: tuple[str, ...]) -> tuple[str | None, list[str]]:
         lists = (pattern.format(name) for name in names for pattern in _LISTS)
         arguments = next((["-r", each] for each in lists if (folder / each).is_file()), [])
         if group := _for_tests(table(project, "dependency-groups").keys() & names):
             arguments += ["--group", group]
-        extra = _for_tests(extras & {*names})
-        if found := arguments or ([] if names else _from_tox(folder)):
-            return extra, found
-        if extra:
-            return extra, []
-    return None, []
+        return _for_tests(extras.intersection(names)), arguments
+
+    choices = called(_TEST_NAMES), (None, _from_tox(folder)), called(_DEV_NAMES)
+    return next(filter(any, choices), (None, []))
 
 
 def _extras(folder: Path, project: dict[str, Any]) -> set[str]:
@@ -130,7 +131,7 @@ def _section(path: Path, name: str) -> dict[str, str]:
 
 
 def _for_tests(names: Iterable[str]) -> str | None:
-    return next((name for name in _FOR_TESTS if name in names), None)
+    return next((name for name in (*_TEST_NAMES, *_DEV_NAMES) if name in names), None)
 
 
 def _version(folder: Path) -> str | None:
