@@ -137,8 +137,9 @@ def _trusting(settings: _Settings) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cafile=settings.ca_file, capath=settings.ca_folder)
     except OSError as error:
+        place = settings.ca_file or settings.ca_folder
         raise ModelError(
             "unreachable",
-            f"The CA certificates in {settings.ca_file or settings.ca_folder} cannot be read ({error}).",
+            f"The CA certificates in {place} cannot be read ({error}).",
             "Set SSL_CERT_FILE to the full path of a PEM file.",
         ) from None

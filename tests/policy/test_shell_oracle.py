@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from dshd.policy.effects import Command, FileUse, Unknown
-from dshd.policy.shell import analyse
+from dshd.policy.shell.analysis import analyse
 
 # C is a command, L a list, W a word, N a fresh program name, F a fresh file name.
 SIMPLE = ["N", "N W", "N W W", "v=W N", "N W >F", "N 2>&1 W", "<F N W", "N >>F W", "N <<<W"]
