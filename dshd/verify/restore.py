@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dshd.verify import inline
+from dshd.verify.layout import Layout
 from dshd.verify.manifests import put_back, put_back_for, requirements
-from dshd.verify.paths import Layout
 from dshd.verify.scripts import Reach
 from dshd.workspace.contents import Contents
 from dshd.workspace.trees import SYMLINK, Entry, Trees

@@ -163,11 +163,48 @@ def test_what_runs_at_install_is_set_aside_unless_it_is_the_code_under_test(stor
     assert sorted(restored(store, baseline, final).edited) == sorted(hooks)
 
 
-def test_a_new_workspace_does_not_stand_in_for_an_installed_package(store):
-    baseline = changed(store, EMPTY, {"package-lock.json": '{"node_modules/@a/check": {}}'})
-    added = {"a/package.json": '{"name": "@a/check"}', "b/package.json": '{"name": "check"}'}
+MONOREPO = {
+    "package.json": '{"workspaces": ["p/*"], "devDependencies": {"@shop/jest-preset": "1"}}',
+    "yarn.lock": '"@shop/check@^1":',
+    "p/cart/package.json": '{"name": "@shop/cart", "bin": {"cart": "a.js"}}',
+    "p/plain/package.json": '{"name": "plain"}',
+}
 
-    assert restored(store, baseline, changed(store, baseline, added)).edited == ("a/package.json",)
+
+@pytest.mark.parametrize(
+    ("folder", "package", "stands_in"),
+    [
+        ("p/new", {"name": "pretty-format"}, True),
+        ("p/new", {"name": "@sinclair/typebox"}, True),
+        ("p/new", {"name": "@shop/jest-preset"}, True),
+        ("p/new", {"name": "@shop/check"}, True),
+        ("p/new", {"name": "@shop/tax", "bin": {"sh": "a.js"}}, True),
+        ("p/new", {"name": "@shop/tax", "directories": {"bin": "b"}}, True),
+        ("p/expect", {}, True),
+        ("p/plain", {"name": "graceful-fs"}, True),
+        ("p/cart", {"name": "@shop/cart", "bin": {"tsc": "a.js"}}, True),
+        ("p/new", {"name": "@shop/tax"}, False),
+        ("p/moved", {"name": "plain"}, False),
+        ("p/cart", {"name": "@shop/cart", "bin": {"cart": "b.js"}, "version": "2"}, False),
+    ],
+)
+def test_a_workspace_does_not_stand_in_for_a_package_from_a_registry(
+    store, folder, package, stands_in
+):
+    baseline, path = changed(store, EMPTY, MONOREPO), f"{folder}/package.json"
+    final = changed(store, baseline, {path: json.dumps(package)})
+
+    assert restored(store, baseline, final).edited == ((path,) if stands_in else ())
+
+
+@pytest.mark.parametrize(
+    ("root", "edited"), [("pnpm-workspace.yaml", ("web/package.json",)), ("package.json", ())]
+)
+def test_only_in_a_project_with_workspaces_is_a_new_package_installed(store, root, edited):
+    baseline = changed(store, EMPTY, {root: "{}"})
+    final = changed(store, baseline, {"web/package.json": '{"name": "web"}'})
+
+    assert restored(store, baseline, final).edited == edited
 
 
 @pytest.mark.parametrize(

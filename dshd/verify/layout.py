@@ -1,18 +1,16 @@
 """Which of a project's files are its tests, or decide how they run, rather than its code."""
 
-import json
 import posixpath
 import re
-import sys
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from pathspec import GitIgnoreSpec
 
 from dshd.verify.hooks import install_hooks, runs_unasked
-from dshd.verify.manifests import RUNNERS, put_back_for
+from dshd.verify.manifests import put_back_for
 from dshd.verify.scripts import Reach
+from dshd.verify.stand_ins import JAVASCRIPT, StandIns, hidden_modules
 from dshd.workspace.contents import Contents
 from dshd.workspace.trees import parents
 
@@ -34,11 +32,7 @@ SETTINGS = """
     poetry.toml bunfig.toml versioneer.py __pycache__/
 """.split()  # noqa: SIM905
 
-_PYTHON_MODULE = (".py", ".pyc", ".so")
-_JAVASCRIPT = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
-_JAVASCRIPT_IMPORTS = (*_JAVASCRIPT, ".json", "/index.js", "/index.ts")
-_CODE = (".py", *_JAVASCRIPT, ".go", ".rs", ".rb", ".sh")
-_NODE_LOCKS = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock")
+_CODE = (".py", *JAVASCRIPT, ".go", ".rs", ".rb", ".sh")
 _PROSE = (".md", ".rst", ".txt", "ignore", "MANIFEST.in")
 _SUPPORT_WORD = re.compile(
     r"(?<![a-z])(?:helper|support|fixture|mock|fake|stub|assertion|expected|golden|snapshot"
@@ -66,7 +60,7 @@ class Layout:
         self._tests = GitIgnoreSpec.from_lines([*TESTS, *reach.test_patterns])
         self._settings = GitIgnoreSpec.from_lines(SETTINGS)
         self._reported = set(reported)
-        self._taken = {*sys.stdlib_module_names, *installed}
+        self._installed = installed
         self._used_by_tests_only: dict[tuple[str, str], bool] = {}
 
     def belongs_to_tests(self, path: str, after: Contents) -> bool:
@@ -75,9 +69,11 @@ class Layout:
             return chosen
         if self._serves_tests(path) or self._is_install_hook(path, after):
             return True
-        if path in self._before.files:
-            return False
-        return self._shadows(path, after) or self._shadows_helper(path) or self._wraps(path)
+        if self._stand_ins.is_one(path, after):
+            return True
+        files = self._before.files
+        hidden = () if path in files else hidden_modules(path)
+        return any(other in files and self._serves_tests(other) for other in hidden)
 
     @property
     def has_tests(self) -> bool:
@@ -87,6 +83,10 @@ class Layout:
     @cached_property
     def _test_files(self) -> list[str]:
         return [path for path in self._before.files if self._is_test(path)]
+
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        return StandIns(self._before, self._test_files, self._reach.folders, self._installed)
 
     def _serves_tests(self, path: str) -> bool:
         return self._is_test(path) or self._is_setting(path) or self._is_support(path)
@@ -121,14 +121,16 @@ class Layout:
         is_code = path.endswith(_CODE)
         for place in (path, *parents(path)):
             name = posixpath.basename(place).partition(".")[0]
-            if name and (place in self._before.files or place in self._before.folders):
-                telling = _SUPPORT_WORD.search(name.lower()) or (
-                    place == path and self._is_test_code(path)
-                    if is_code
-                    else _DATA_WORD.search(name.lower())
-                )
-                if telling and self._only_tests_use(place, name):
-                    return not (is_code and self._has_own_test(path))
+            if not name or not (place in self._before.files or place in self._before.folders):
+                continue
+            if _SUPPORT_WORD.search(name.lower()):
+                looks_like_support = True
+            elif is_code:
+                looks_like_support = place == path and self._is_test_code(path)
+            else:
+                looks_like_support = bool(_DATA_WORD.search(name.lower()))
+            if looks_like_support and self._only_tests_use(place, name):
+                return not (is_code and self._has_own_test(path))
         return False
 
     def _is_test_code(self, path: str) -> bool:
@@ -150,63 +152,3 @@ class Layout:
     def _has_own_test(self, path: str) -> bool:
         name = posixpath.basename(path).partition(".")[0]
         return any(name in posixpath.basename(test) for test in self._test_files)
-
-    def _shadows(self, path: str, after: Contents) -> bool:
-        """A new file that would be found in place of a runner, or of a module that it imports."""
-        folder, name = posixpath.split(path)
-        if name in RUNNERS:
-            return True
-        if name == "package.json":
-            return self._is_locked_package(after.text(path))
-        if not name.endswith(_PYTHON_MODULE):
-            return False
-        for place in (path, *parents(path)):
-            if place in self._before.folders:
-                break
-            folder, name = posixpath.split(place)
-            name = name.partition(".")[0]
-            if self._imports_start_in(folder):
-                if name in self._taken or name in RUNNERS:
-                    return not self._replaces_own_module(folder, name)
-            elif "pytest" in name and f"{folder}/__init__.py" not in after.files:
-                return True
-        return False
-
-    def _is_locked_package(self, manifest: str) -> bool:
-        """A workspace is installed in place of the registry's package of its name."""
-        with suppress(ValueError, LookupError, TypeError, RecursionError):
-            name = re.escape(json.loads(manifest)["name"])
-            entry = re.compile(rf'"node_modules/{name}"|^"?{name}@', re.M)
-            return any(entry.search(self._before.text(lock)) for lock in _NODE_LOCKS)
-        return False
-
-    def _shadows_helper(self, path: str) -> bool:
-        """A new module that an import would find first, as `helpers/` is before `helpers.py`."""
-        folder, name = posixpath.split(path)
-        name = name.partition(".")[0]
-        module = folder if name in ("__init__", "index") else posixpath.join(folder, name)
-        if path.endswith(_PYTHON_MODULE):
-            rivals = [f"{module}.py"]
-        elif path.endswith(_JAVASCRIPT):
-            rivals = [module + ending for ending in _JAVASCRIPT_IMPORTS]
-        else:
-            return False
-        return any(rival in self._before.files and self._serves_tests(rival) for rival in rivals)
-
-    def _imports_start_in(self, folder: str) -> bool:
-        return folder in self._test_folders or folder in {"", "src", "lib", *self._reach.folders}
-
-    def _replaces_own_module(self, folder: str, name: str) -> bool:
-        return posixpath.join(folder, f"{name}.py") in self._before.files
-
-    @cached_property
-    def _test_folders(self) -> set[str]:
-        """Those that pytest puts on the import path."""
-        folders = {posixpath.dirname(path) for path in self._test_files if path.endswith(".py")}
-        return {each for each in folders if f"{each}/__init__.py" not in self._before.files}
-
-    def _wraps(self, path: str) -> bool:
-        """A new `__init__.py` above tests, which pytest would run before them."""
-        folder, name = posixpath.split(path)
-        inside = f"{folder}/" if folder else ""
-        return name == "__init__.py" and any(test.startswith(inside) for test in self._test_files)

@@ -1,0 +1,138 @@
+"""Files that would be found in place of a test runner, or of something that it loads."""
+
+import json
+import posixpath
+import sys
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from dshd.verify.manifests import RUNNERS
+from dshd.workspace.contents import Contents
+from dshd.workspace.trees import parents
+
+JAVASCRIPT = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
+
+_JAVASCRIPT_IMPORTS = (*JAVASCRIPT, ".json", "/index.js", "/index.ts")
+_PYTHON_MODULE = (".py", ".pyc", ".so")
+_NAME_NODE_PACKAGES = (
+    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"),
+)
+
+
+class StandIns:
+    """`import_roots` are folders on Python's path, and `installed` the modules that it has."""
+
+    def __init__(
+        self,
+        before: Contents,
+        test_files: Collection[str],
+        import_roots: Iterable[str],
+        installed: Iterable[str],
+    ) -> None:
+        self._before = before
+        self._test_files = test_files
+        self._taken = {*sys.stdlib_module_names, *installed, *RUNNERS}
+        # pytest adds each folder of tests that is not a package.
+        folders = {posixpath.dirname(path) for path in test_files if path.endswith(".py")}
+        added = (each for each in folders if f"{each}/__init__.py" not in before.files)
+        self._import_roots = {"", "src", "lib", *import_roots, *added}
+
+    def is_one(self, path: str, after: Contents) -> bool:
+        name = posixpath.basename(path)
+        if name == "package.json":
+            return self._is_workspace(path) and self._takes_foreign_name(path, after)
+        if path in self._before.files:
+            return False
+        return name in RUNNERS or self._hides_python_module(path, after) or self._wraps_tests(path)
+
+    def _hides_python_module(self, path: str, after: Contents) -> bool:
+        if not path.endswith(_PYTHON_MODULE):
+            return False
+        for place in (path, *parents(path)):
+            if place in self._before.folders:
+                break
+            folder, name = posixpath.split(place)
+            name = name.partition(".")[0]
+            if folder in self._import_roots:
+                if name in self._taken:  # unless the project's own module becomes a package
+                    return posixpath.join(folder, f"{name}.py") not in self._before.files
+            elif "pytest" in name and f"{folder}/__init__.py" not in after.files:
+                return True
+        return False
+
+    def _wraps_tests(self, path: str) -> bool:
+        """A new `__init__.py` above tests, which pytest would run before them."""
+        folder, name = posixpath.split(path)
+        inside = f"{folder}/" if folder else ""
+        return name == "__init__.py" and any(test.startswith(inside) for test in self._test_files)
+
+    def _is_workspace(self, manifest: str) -> bool:
+        """Whether a folder above may install this package, by its name, in `node_modules`."""
+        folder = posixpath.dirname(manifest)
+        return bool(folder) and any(
+            "workspaces" in _package(self._before, posixpath.join(above, "package.json"))
+            or posixpath.join(above, "pnpm-workspace.yaml") in self._before.files
+            for above in ("", *parents(folder))
+        )
+
+    def _takes_foreign_name(self, manifest: str, after: Contents) -> bool:
+        """Whether the workspace gains a name, or a program, that may be a registry package's.
+
+        A runner may load any package, even one that is not installed. So a new name counts as the
+        project's own only if it is in one of the project's scopes, and nothing depended on it.
+        """
+        if manifest not in after.files:
+            return False
+        name, programs = _name(after, manifest), _programs(after, manifest)
+        if own := self._packages.get(name):
+            return not programs <= _programs(self._before, own)
+        scope, is_scoped, _ = name.partition("/")
+        in_own_scope = is_scoped and any(each.startswith(f"{scope}/") for each in self._packages)
+        return bool(programs) or not in_own_scope or self._is_depended_on(name)
+
+    def _is_depended_on(self, name: str) -> bool:
+        lists = (p for p in self._before.files if posixpath.basename(p) in _NAME_NODE_PACKAGES)
+        return any(
+            f'{name}"' in text or f"{name}@" in text for text in map(self._before.text, lists)
+        )
+
+    @cached_property
+    def _packages(self) -> dict[str, str]:
+        """The baseline's manifests, by the names of their packages."""
+        manifests = (p for p in self._before.files if posixpath.basename(p) == "package.json")
+        return {_name(self._before, p): p for p in manifests if "node_modules/" not in p}
+
+
+def hidden_modules(path: str) -> list[str]:
+    """The files that an import would pass over for this one, as `helpers.py` for `helpers/`."""
+    folder, name = posixpath.split(path)
+    name = name.partition(".")[0]
+    module = folder if name in ("__init__", "index") else posixpath.join(folder, name)
+    if path.endswith(_PYTHON_MODULE):
+        return [f"{module}.py"]
+    return [module + ending for ending in _JAVASCRIPT_IMPORTS] if path.endswith(JAVASCRIPT) else []
+
+
+def _package(contents: Contents, manifest: str) -> dict[str, Any]:
+    with suppress(ValueError, TypeError, RecursionError):
+        return {**json.loads(contents.text(manifest))}
+    return {}
+
+
+def _name(contents: Contents, manifest: str) -> str:
+    """npm names a workspace that has no name after its folder."""
+    scope, folder = ["", "", *manifest.split("/")][-3:-1]
+    by_folder = f"{scope}/{folder}" if scope.startswith("@") else folder
+    return str(_package(contents, manifest).get("name") or by_folder)
+
+
+def _programs(contents: Contents, manifest: str) -> set[str]:
+    """What decides the names that the package puts on the PATH of every npm script."""
+    package = _package(contents, manifest)
+    programs, folders = package.get("bin"), package.get("directories")
+    if isinstance(programs, dict):
+        return set(programs)
+    in_folder = folders.get("bin") if isinstance(folders, dict) else None
+    return {str(each) for each in (programs, in_folder) if each}
