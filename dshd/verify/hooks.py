@@ -2,21 +2,26 @@
 
 import posixpath
 import re
+import tomllib
 from collections.abc import Iterator
+from itertools import chain
 
 from dshd.verify.scripts import Reach
+from dshd.verify.tables import values_at
 from dshd.workspace.contents import Contents
 
 # Files that run just by lying beside a manifest.
 _BESIDE = {"build.rs": "Cargo.toml", "binding.gyp": "package.json"}
-_LIFECYCLE = "npm run install prepare prepublish dependencies"
-_NAMED_FILE = re.compile(
-    r"""^(?:build|script|custom-hook) *= *["']([^"'\n]+)"""
-    r"""|^\[tool\.hatch\..*hooks\.custom\]\s*path *= *["']([^"'\n]+)""",
-    re.M,
+_LIFECYCLE = "npm run install prepare prepublish dependencies"  # reaches each script of install
+# The keys of a pyproject.toml or a Cargo.toml whose value is a hook's path.
+_HOOK_KEYS = (
+    "package.build",
+    "tool.poetry.build",
+    "tool.poetry.build.script",
+    "tool.pdm.build.custom-hook",
+    "tool.hatch.*.hooks.custom.path",
+    "tool.hatch.build.targets.*.hooks.custom.path",
 )
-_BACKEND = re.compile(r"""^build-backend *= *["']([\w.]+)""", re.M)
-_BACKEND_PATH = re.compile(r"^backend-path *= *\[([^\]]*)", re.M)
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.M)
 
 
@@ -42,11 +47,21 @@ def install_hooks(contents: Contents) -> set[str]:
     return hooks | Reach(contents, packages).files | _unused_elsewhere(helpers, hooks, contents)
 
 
-def _named_in(manifest: str) -> Iterator[str]:
-    yield from map("".join, _NAMED_FILE.findall(manifest))
-    for folder in re.findall(r"""[^\s"',]+""", "".join(_BACKEND_PATH.findall(manifest))):
-        for backend in _BACKEND.findall(manifest):
-            module = posixpath.join(folder, backend.replace(".", "/"))
+def _named_in(text: str) -> Iterator[str]:
+    try:
+        manifest = tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return  # then it cannot be installed either
+
+    def strings(key: str) -> list[str]:
+        values = (each if isinstance(each, list) else [each] for each in values_at(manifest, key))
+        return [each for each in chain.from_iterable(values) if isinstance(each, str)]
+
+    for key in _HOOK_KEYS:
+        yield from strings(key)
+    for folder in strings("build-system.backend-path"):
+        for backend in strings("build-system.build-backend"):
+            module = posixpath.join(folder, backend.partition(":")[0].replace(".", "/"))
             yield from (f"{module}.py", f"{module}/__init__.py")
 
 

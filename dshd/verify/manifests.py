@@ -5,31 +5,26 @@ cannot tell the two kinds of change apart, that is the user's.
 """
 
 import configparser
-import io
 import json
 import re
 import tomllib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import deepcopy
-from fnmatch import fnmatchcase
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import tomlkit
 
 from dshd.verify.setup_py import put_back_code
+from dshd.verify.tables import Table, dump_ini, gains, keys_that_gain, load_ini, put_back_keys
 
 PutBack = Callable[[str, str], str]
-Table = dict[str, Any]
 
 RUNNERS = frozenset(
     {"pytest", "_pytest", "pluggy", "tox", "nox", "jest", "vitest", "mocha"}
     | {"python", "python3", "node", "npm", "npx", "pnpm", "yarn", "uv", "go", "cargo", "make"}
 )
 
-# Keys, with * for any part of one. Beside test settings: whatever runs at install, or installs
-# a program or a plugin.
+# Keys that are always put back: test settings, and whatever runs at install, or installs a
+# program or a plugin.
 _PYPROJECT = """
     tool.pytest* tool.tox tool.coverage tool.poe tool.taskipy tool.pdm.scripts tool.hatch.envs
     project.entry-points.pytest11 tool.poetry.plugins.pytest11 tool.flit.entrypoints.pytest11
@@ -48,7 +43,7 @@ _CARGO = """
     package.build
 """
 
-# These match a line that is new, where a table's lines are its values as `key.key = value`.
+# Other keys are put back if they gain a line that matches one of these.
 _RUNNER = f"(?i:{'|'.join(sorted(RUNNERS))})"
 _NAMED_LIKE_RUNNER = re.compile(rf"(?:\.|= ){_RUNNER} *=")
 _RUNNER_PACKAGE = re.compile(rf"= (?:{_RUNNER}|@?(?:jest|vitest)[-/].*|expect|chai)$")
@@ -95,67 +90,8 @@ def put_back(how: PutBack, old: str, new: str) -> str:
         return old
 
 
-def _gains(pattern: re.Pattern[str], old: Iterable[str], new: Iterable[str]) -> bool:
-    return any(map(pattern.search, Counter(new) - Counter(old)))
-
-
 def _unless_it_gains(pattern: re.Pattern[str], old: str, new: str) -> str:
-    return old if _gains(pattern, old.splitlines(), new.splitlines()) else new
-
-
-def _lines(value: object, key: str) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _lines(inner, f"{key}.{name}")
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _lines(inner, key)
-    else:
-        yield from (f"{key} = {line.strip()}" for line in str(value).splitlines())
-
-
-def _restore(old: object, new: Table, key: Sequence[str]) -> None:
-    before: Table = old if isinstance(old, dict) else {}
-    for name in [name for name in {**before, **new} if fnmatchcase(name, key[0])]:
-        if key[1:]:
-            inner = new[name] if isinstance(new.get(name), dict) else {}
-            had = bool(inner)
-            _restore(before.get(name), inner, key[1:])
-            if inner:
-                new[name] = inner
-            elif had:
-                del new[name]
-        elif name in before:
-            new[name] = before[name]
-        else:
-            del new[name]
-
-
-def _structured(
-    load: Callable[[str], Table],
-    dump: Callable[[Table], str],
-    choose_keys: Callable[[Table, Table], str],
-    old: str,
-    new: str,
-) -> str:
-    before, after = load(old) if old else {}, load(new)
-    if not isinstance(before, dict) or not isinstance(after, dict):
-        return old
-    merged = deepcopy(after)
-    for key in choose_keys(before, after).split():
-        _restore(before, merged, key.split("."))
-    return new if merged == after else old if merged == before else dump(merged)
-
-
-def _suspect(pattern: re.Pattern[str], keys: str, before: Table, after: Table) -> str:
-    """Those of the keys whose values have gained a match."""
-
-    def lines(table: Table, key: str) -> Iterator[str]:
-        picked: Table = {}
-        _restore(table, picked, key.split("."))
-        return _lines(picked, "")
-
-    return " ".join(k for k in keys.split() if _gains(pattern, lines(before, k), lines(after, k)))
+    return old if gains(pattern, old.splitlines(), new.splitlines()) else new
 
 
 def _pyproject_keys(before: Table, after: Table) -> str:
@@ -165,15 +101,17 @@ def _pyproject_keys(before: Table, after: Table) -> str:
         tool.poetry.*dependencies tool.poetry.group tool.poetry.source
     """
     dynamic = "tool.setuptools.dynamic tool.hatch.version tool.pdm.version"
-    computed = _suspect(_COMPUTED, dynamic, before, after)
+    computed = keys_that_gain(_COMPUTED, dynamic, before, after)
     return " ".join(
         [
             _PYPROJECT,
             computed and f"{computed} project",  # which says what is dynamic
-            _suspect(re.compile(r"\.build-backend = "), "build-system", before, after),
-            _suspect(_RUNNER_PACKAGE, "project.name tool.poetry.name", before, after),
-            _suspect(_NAMED_LIKE_RUNNER, f"{programs} tool.setuptools.package-dir", before, after),
-            _suspect(_FROM_ELSEWHERE, dependencies, before, after),
+            keys_that_gain(re.compile(r"\.build-backend = "), "build-system", before, after),
+            keys_that_gain(_RUNNER_PACKAGE, "project.name tool.poetry.name", before, after),
+            keys_that_gain(
+                _NAMED_LIKE_RUNNER, f"{programs} tool.setuptools.package-dir", before, after
+            ),
+            keys_that_gain(_FROM_ELSEWHERE, dependencies, before, after),
         ]
     )
 
@@ -183,9 +121,9 @@ def _package_keys(before: Table, after: Table) -> str:
     return " ".join(
         [
             _PACKAGE,
-            _suspect(_RUNNER_PACKAGE, "name", before, after),
-            _suspect(_NAMED_LIKE_RUNNER, "bin", before, after),
-            _suspect(_NO_VERSION_RANGE, dependencies, before, after),
+            keys_that_gain(_RUNNER_PACKAGE, "name", before, after),
+            keys_that_gain(_NAMED_LIKE_RUNNER, "bin", before, after),
+            keys_that_gain(_NO_VERSION_RANGE, dependencies, before, after),
         ]
     )
 
@@ -194,9 +132,11 @@ def _cargo_keys(before: Table, after: Table) -> str:
     return " ".join(
         [
             _CARGO,
-            _suspect(_NO_HARNESS, "bin example", before, after),
-            _suspect(_FROM_ELSEWHERE, "*-dependencies target.*.*-dependencies", before, after),
-            _suspect(_FROM_GIT, "dependencies *.dependencies target", before, after),
+            keys_that_gain(_NO_HARNESS, "bin example", before, after),
+            keys_that_gain(
+                _FROM_ELSEWHERE, "*-dependencies target.*.*-dependencies", before, after
+            ),
+            keys_that_gain(_FROM_GIT, "dependencies *.dependencies target", before, after),
         ]
     )
 
@@ -207,36 +147,23 @@ def _setup_cfg_keys(before: Table, after: Table) -> str:
         [
             "tool:pytest pytest tox:* testenv* coverage:* aliases global",
             "options*data_files options.scripts options.cmdclass options*entry_points.pytest11",
-            _suspect(_RUNNER_PACKAGE, "metadata.name", before, after),
-            _suspect(_COMPUTED, "metadata.version", before, after),
-            _suspect(_NAMED_LIKE_RUNNER, "options*entry_points", before, after),
-            _suspect(_FROM_ELSEWHERE, "options options*extras_require", before, after),
+            keys_that_gain(_RUNNER_PACKAGE, "metadata.name", before, after),
+            keys_that_gain(_COMPUTED, "metadata.version", before, after),
+            keys_that_gain(_NAMED_LIKE_RUNNER, "options*entry_points", before, after),
+            keys_that_gain(_FROM_ELSEWHERE, "options options*extras_require", before, after),
         ]
     )
 
 
-def _load_ini(text: str) -> Table:
-    parser = configparser.RawConfigParser(default_section="")
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    parser.read_string(text)
-    return {name: dict(parser[name]) for name in parser.sections()}
-
-
-def _dump_ini(table: Table) -> str:
-    parser, text = configparser.RawConfigParser(default_section=""), io.StringIO()
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    parser.read_dict(table)
-    parser.write(text)
-    return text.getvalue()
-
-
-_toml = partial(_structured, tomllib.loads, tomlkit.dumps)
+_toml = partial(put_back_keys, tomllib.loads, tomlkit.dumps)
 _LOCK_FILES = "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock uv.lock poetry.lock"
 _MANIFESTS: dict[str, PutBack] = {
     "pyproject.toml": partial(_toml, _pyproject_keys),
     "Cargo.toml": partial(_toml, _cargo_keys),
-    "package.json": partial(_structured, json.loads, partial(json.dumps, indent=2), _package_keys),
-    "setup.cfg": partial(_structured, _load_ini, _dump_ini, _setup_cfg_keys),
+    "package.json": partial(
+        put_back_keys, json.loads, partial(json.dumps, indent=2), _package_keys
+    ),
+    "setup.cfg": partial(put_back_keys, load_ini, dump_ini, _setup_cfg_keys),
     "setup.py": put_back_code,
     "pnpm-workspace.yaml": partial(_unless_it_gains, _NO_CATALOG_ENTRY),
     **dict.fromkeys(["go.mod", "Pipfile"], partial(_unless_it_gains, _FROM_ELSEWHERE)),

@@ -143,6 +143,9 @@ HOOKED = {
     "a/_b/own.py": "",
     "b/pyproject.toml": '[tool.poetry.build]\nscript = "make_it.py"\n',
     "c/pyproject.toml": '[tool.hatch.build.hooks.custom]\npath = "./hook.py"\n',
+    "d/pyproject.toml": '[tool.poetry]\n  build = { script = "inline.py" }\n',
+    "e/pyproject.toml": '[tool.hatch.build.hooks.custom]\n# Ours.\npath = "noted.py"\n',
+    "f/pyproject.toml": '[tool.poe.tasks.serve]\nscript = "serve.py"\n',
     "web/package.json": '{"scripts": {"prepare": "node gen.js", "postinstall": "node get.js"}}',
     "web/gen.js": "",
     "web/get.js": "",
@@ -154,9 +157,9 @@ HOOKED = {
 def test_what_runs_at_install_is_set_aside_unless_it_is_the_code_under_test(store):
     hooks = """
         build_steps.py a/_b/own.py b/make_it.py c/hook.py web/gen.js web/binding.gyp
-        crate/build.rs crate/tools/gen.rs
+        crate/build.rs crate/tools/gen.rs d/inline.py e/noted.py
     """.split()  # noqa: SIM905
-    code = ["shop.py", "web/get.js", "crate/src/build.rs"]
+    code = ["shop.py", "web/get.js", "crate/src/build.rs", "f/serve.py"]
     baseline = changed(store, EMPTY, HOOKED)
     final = changed(store, baseline, dict.fromkeys([*hooks, *code], "changed = 1\n"))
 
