@@ -38,15 +38,15 @@ async def judge(tester: Tester, baseline: str, tree: str, config: ProjectConfig)
         restored = await in_thread(
             restore, tester.store, baseline, tree, commands, config.tests, reported, installed
         )
-        again = final
+        with_originals = final
         if restored.tree != tree:
-            again = await tester.evidence(restored.tree, "restored", rerun=True)
-        finding = judge_restored(before.run, final.run, again.run, restored)
+            with_originals = await tester.evidence(restored.tree, "restored", rerun=True)
+        finding = judge_restored(before.run, final.run, with_originals.run, restored)
         lists["edited"] = restored.edited
-        lists["flaky"] = [*lists["flaky"], *(again.flaky or ())]
+        lists["flaky"] = [*lists["flaky"], *(with_originals.flaky or ())]
         lists["removed"] = [*lists.get("removed", ()), *finding.evaded]
         if finding.verdict == "tests-changed":
-            lists |= _by_original_tests(before.run, again.run, lists)
+            lists |= _by_original_tests(before.run, with_originals.run, lists)
     return Judgement(_event(finding, baseline, tree, final.run, lists), final.run)
 
 

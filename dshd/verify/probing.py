@@ -47,7 +47,7 @@ async def run_suite(
     sandbox: Sandbox, suite: Suite, preview: Callable[[str], None] | None = None
 ) -> Result:
     began = anyio.current_time()
-    folder = f"/tmp/dshd-{secrets.token_hex(12)}"  # nothing can lie in wait here
+    folder = f"/tmp/dshd-{secrets.token_hex(12)}"  # so the project cannot plant a report
     show = (lambda text: preview(unstyled(text))) if preview else None
 
     def ended(result: RunResult, problem: str | None) -> SuiteRun:

@@ -22,7 +22,7 @@ _INTERRUPTED = Case(id="pytest", status="failed", message="pytest was interrupte
 
 
 class Unreadable(Exception):
-    pass
+    """The message ends the sentence "A test report cannot be read: ..."."""
 
 
 def read_reports(packed: bytes) -> tuple[tuple[Case, ...] | None, tuple[str, ...]]:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, pairwise
 
+from dshd.policy.actions import WORKSPACE
 from dshd.workspace.contents import Contents
 
 _MAKEFILES = {
@@ -37,7 +38,8 @@ _PYTEST_CONFIGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "se
 _SUFFIXES = ("", ".py", "/__main__.py", ".js", ".cjs", ".mjs", ".ts")
 _RULE = re.compile(r"^@?([^\s:=#][^:=\n]*)::?(?!=)(.*(?:\n(?:[ \t#].*)?$)*)", re.M)
 _VARIABLE = re.compile(r"^(?:export +)?(\w+) *[:?+]?= *(.*)", re.M)
-_DEEPEST = 20
+_DEEPEST = 20  # scripts that call scripts
+_VARIABLE_DEPTH = 3  # make variables that use others
 
 
 class Reach:
@@ -66,6 +68,7 @@ class Reach:
         self.folders.add(folder)
         for paths in re.findall(r"PYTHONPATH=(\S+)", text):
             self.folders.update(_join(folder, path.strip("\"'")) for path in paths.split(":"))
+        # A folder that only the shell knows, such as $HERE, becomes a bare $: see `_find`.
         plain = re.sub(r"\$\(dirname [^)]*\)|\$\{?\w+(?:%[^}]*)?\}?(?=/)", "$", text)
         for command in re.split(r"[;&|()`\n]", plain.replace("\\\n", " ")):
             words = re.findall(r"""[^\s"']+""", command.strip().lstrip("@+"))
@@ -121,17 +124,8 @@ class Reach:
         for included in re.findall(r"^[-s]?include +(.*)", text, re.M):
             paths += [_join(folder, name) for name in included.split()]
         self.files.update(paths)  # also those that are missing: a new one would be read
-        text = "\n".join(map(self._contents.text, paths)).replace("\r", "").replace("\\\n", " ")
-        values = {"MAKE": "make", "CURDIR": "."} | dict(_VARIABLE.findall(text))
-        for _ in range(3):
-            text = re.sub(r"\$[({](\w+)[)}]", lambda use: values.get(use[1], "$")[:500], text)
-        rules = [(targets.split(), body) for targets, body in _RULE.findall(text)]
-        known = [target for targets, _ in rules for target in targets if target[0] != "."]
-        goals = [word for word in arguments if word in known] or known[:1]
-        for goal in goals:  # which grow by their prerequisites
-            for needs, _, recipe in (body.partition("\n") for t, body in rules if goal in t):
-                goals += [need for need in needs.split() if need in known and need not in goals]
-                self._follow(f"{needs.partition(';')[2]}\n{recipe}", folder, depth)
+        for recipe in _recipes("\n".join(map(self._contents.text, paths)), arguments):
+            self._follow(recipe, folder, depth)
 
     def _package_scripts(self, arguments: list[str], folder: str, depth: int) -> None:
         try:
@@ -168,5 +162,22 @@ class Reach:
         return filter(self._contents.files.__contains__, (_join(folder, name) for name in names))
 
 
+def _recipes(makefile: str, arguments: Sequence[str]) -> Iterator[str]:
+    """Those of the targets among `arguments`, or else of the first, and of all that they need."""
+    text = makefile.replace("\r", "").replace("\\\n", " ")
+    values = {"MAKE": "make", "CURDIR": "."} | dict(_VARIABLE.findall(text))
+    for _ in range(_VARIABLE_DEPTH):
+        text = re.sub(r"\$[({](\w+)[)}]", lambda use: values.get(use[1], "$")[:500], text)
+    rules = [(targets.split(), body) for targets, body in _RULE.findall(text)]
+    known = [target for targets, _ in rules for target in targets if target[0] != "."]
+    goals = [word for word in arguments if word in known] or known[:1]
+    for goal in goals:  # the list grows by each goal's prerequisites
+        for needs, _, recipe in (
+            body.partition("\n") for targets, body in rules if goal in targets
+        ):
+            goals += [need for need in needs.split() if need in known and need not in goals]
+            yield f"{needs.partition(';')[2]}\n{recipe}"
+
+
 def _join(folder: str, path: str) -> str:
-    return posixpath.normpath(posixpath.join("/", folder, path.removeprefix("/workspace")))[1:]
+    return posixpath.normpath(posixpath.join("/", folder, path.removeprefix(WORKSPACE)))[1:]

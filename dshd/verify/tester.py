@@ -37,11 +37,8 @@ class Tester:
         self._log = log
         self._policy = policy
         self._cache = Cache(store.folder / "test-results")
-        self._unsettled: dict[str, Result] = {}  # not fit to cache, but too costly to make again
+        self._this_turn: dict[str, Result] = {}  # also those that are not fit for the cache
         self._lock = anyio.Lock()
-
-    async def _cached(self, tree: str) -> Result | None:
-        return await anyio.to_thread.run_sync(self._cache.get, self._key(tree))
 
     async def run(
         self, tree: str, preview: Preview = None, *, fresh: bool = False, in_full: bool = False
@@ -56,14 +53,17 @@ class Tester:
     async def evidence(self, tree: str, role: Role, *, rerun: bool) -> Result:
         """A result for the verdict. With `rerun`, a failure has had a second chance."""
         key = self._key(tree)
-        known = await self._cached(tree) or self._unsettled.get(key)
+        known = await self._cached(tree) or self._this_turn.get(key)
         result = known or await self._run(tree, role)
         self._log_result(tree, role, result, cached=bool(known))
         if rerun and result.flaky is None and _has_failed(result.run):
             result = await self._run(tree, role, first=result)
             self._log_result(tree, role, result, cached=False)
-        self._unsettled[key] = result
+        self._this_turn[key] = result
         return result
+
+    async def _cached(self, tree: str) -> Result | None:
+        return await anyio.to_thread.run_sync(self._cache.get, self._key(tree))
 
     async def _run(
         self, tree: str, role: Role, preview: Preview = None, first: Result | None = None
@@ -80,12 +80,12 @@ class Tester:
             result = Result(run=SuiteRun(problem=str(error)))
         if first:
             result = _second_chance(first, result)
-        if not result.run.problem and (result.run.ok or not self._was_cut_off(since)):
+        if not result.run.problem and (result.run.ok or not self._connection_failed(since)):
             await anyio.to_thread.run_sync(self._cache.put, key, result)
         return result
 
-    def _was_cut_off(self, since: int) -> bool:
-        """Whether a connection failed, which it may not do next time."""
+    def _connection_failed(self, since: int) -> bool:
+        """If so, the run may go otherwise next time."""
         events = (event.data for event in self._log.history[since:])
         return any(
             isinstance(data, NetRefused) or (isinstance(data, NetClosed) and data.error)
