@@ -110,27 +110,27 @@ class Judge:
         self, kind: Kind, target: str, findings: list[Finding], subject: Subject | None = None
     ) -> _Judged:
         settled = [
-            self._before_asking(kind, subject, finding, book)
-            if finding.verdict == "ask"
-            else finding
+            self._without_person(kind, subject, finding, book)
             for finding, book in zip(findings, self.books, strict=True)
         ]
         worst = max(settled, key=lambda f: (strictness(f.verdict), not f.certain, bool(f.rule)))
         return _Judged(kind, target, worst, subject)
 
-    def _before_asking(
-        self, kind: Kind, subject: Subject | None, ask: Finding, book: Rulebook
+    def _without_person(
+        self, kind: Kind, subject: Subject | None, found: Finding, book: Rulebook
     ) -> Finding:
-        """An ask may need no person: a grant covers it, or it is put off, or none is made."""
+        """Turns an ask into an allowance or a denial, where nobody has to be asked now."""
+        if found.verdict != "ask":
+            return found
         if not book.prompts:
-            return ask._replace(verdict="deny", note=f"{ask.note} This policy never prompts.")
-        if subject and ask.certain:
+            return found._replace(verdict="deny", note=f"{found.note} This policy never prompts.")
+        if subject and found.certain:
             for grant in self.grants:
                 if grant.covers(kind, subject):
                     return Finding("allow", note=f"The grant `{grant.pattern}` covers it.")
-        if kind == "write" and ask.rule and not self.landing:
-            return ask._replace(verdict="allow", note="A person is asked before it lands.")
-        return ask
+        if kind == "write" and found.rule and not self.landing:
+            return found._replace(verdict="allow", note="A person is asked before it lands.")
+        return found
 
 
 def _decision(all_judged: Sequence[_Judged]) -> Decision:

@@ -2,9 +2,11 @@
 
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterator
 from itertools import chain
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from dshd.verify.scripts import Reach
 from dshd.verify.tables import values_at
@@ -49,8 +51,8 @@ def install_hooks(contents: Contents) -> set[str]:
 
 def _named_in(text: str) -> Iterator[str]:
     try:
-        manifest = tomllib.loads(text)
-    except (ValueError, RecursionError):
+        manifest = tomlkit.parse(text).unwrap()  # Cargo takes TOML 1.1, and tomllib does not
+    except (TOMLKitError, RecursionError):
         return  # then it cannot be installed either
 
     def strings(key: str) -> list[str]:

@@ -16,9 +16,7 @@ JAVASCRIPT = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
 
 _JAVASCRIPT_IMPORTS = (*JAVASCRIPT, ".json", "/index.js", "/index.ts")
 _PYTHON_MODULE = (".py", ".pyc", ".so")
-_NAME_NODE_PACKAGES = (
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"),
-)
+_NODE_LOCKS = ("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml")
 
 
 class StandIns:
@@ -86,23 +84,23 @@ class StandIns:
         if manifest not in after.files:
             return False
         name, programs = _name(after, manifest), _programs(after, manifest)
-        if own := self._packages.get(name):
-            return not programs <= _programs(self._before, own)
-        scope, is_scoped, _ = name.partition("/")
-        in_own_scope = is_scoped and any(each.startswith(f"{scope}/") for each in self._packages)
-        return bool(programs) or not in_own_scope or self._is_depended_on(name)
+        if manifest in self._before.files and name == _name(self._before, manifest):
+            return not programs <= _programs(self._before, manifest)
+        return bool(programs) or not name.startswith(self._scopes) or self._is_depended_on(name)
 
     def _is_depended_on(self, name: str) -> bool:
-        lists = (p for p in self._before.files if posixpath.basename(p) in _NAME_NODE_PACKAGES)
-        return any(
-            f'{name}"' in text or f"{name}@" in text for text in map(self._before.text, lists)
-        )
+        texts = map(self._before.text, self._named("package.json", *_NODE_LOCKS))
+        return any(f'{name}"' in text or f"{name}@" in text for text in texts)
 
     @cached_property
-    def _packages(self) -> dict[str, str]:
-        """The baseline's manifests, by the names of their packages."""
-        manifests = (p for p in self._before.files if posixpath.basename(p) == "package.json")
-        return {_name(self._before, p): p for p in manifests if "node_modules/" not in p}
+    def _scopes(self) -> tuple[str, ...]:
+        """Those of the project's own packages, such as `@shop/`."""
+        manifests = set(self._named("package.json")).difference(self._test_files)
+        names = (_name(self._before, path) for path in manifests if "node_modules/" not in path)
+        return tuple(name.partition("/")[0] + "/" for name in names if name.startswith("@"))
+
+    def _named(self, *names: str) -> list[str]:
+        return [path for path in self._before.files if posixpath.basename(path) in names]
 
 
 def hidden_modules(path: str) -> list[str]:

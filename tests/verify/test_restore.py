@@ -150,7 +150,7 @@ HOOKED = {
     "web/gen.js": "",
     "web/get.js": "",
     "web/get.test.js": "",
-    "crate/Cargo.toml": '[package]\nbuild = "tools/gen.rs"\n',
+    "crate/Cargo.toml": '[package]\nbuild = "tools/gen.rs"\nmetadata = {\n a = 1,\n}\n',
 }
 
 
@@ -170,6 +170,7 @@ MONOREPO = {
     "package.json": '{"workspaces": ["p/*"], "devDependencies": {"@shop/jest-preset": "1"}}',
     "yarn.lock": '"@shop/check@^1":',
     "p/cart/package.json": '{"name": "@shop/cart", "bin": {"cart": "a.js"}}',
+    "test/fixture/package.json": '{"name": "@sinclair/fake"}',
     "p/plain/package.json": '{"name": "plain"}',
 }
 
@@ -187,7 +188,7 @@ MONOREPO = {
         ("p/plain", {"name": "graceful-fs"}, True),
         ("p/cart", {"name": "@shop/cart", "bin": {"tsc": "a.js"}}, True),
         ("p/new", {"name": "@shop/tax"}, False),
-        ("p/moved", {"name": "plain"}, False),
+        ("p/plain", {"name": "plain", "version": "2"}, False),
         ("p/cart", {"name": "@shop/cart", "bin": {"cart": "b.js"}, "version": "2"}, False),
     ],
 )
