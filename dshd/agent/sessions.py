@@ -14,7 +14,7 @@ from dshd.agent.outcome.receipts import read_receipts, restore
 from dshd.agent.recovery import recover
 from dshd.agent.services import Services
 from dshd.agent.session import Session
-from dshd.log.database import Database, LogFailure
+from dshd.log.database import LATEST, Database, LogFailure
 from dshd.log.session import SessionLog
 from dshd.wire.errors import Conflict, NotFound, UsageError
 from dshd.wire.events.loop import TurnEnd
@@ -39,12 +39,12 @@ class Sessions:
         return [session for session in self.alive.values() if session.busy]
 
     async def find(self, name: str, cwd: Path) -> SessionInfo:
-        """By id or unique prefix; or "latest", the newest in the project that `cwd` is in."""
+        """By id or unique prefix; or by a name in `LATEST`, in the project that `cwd` is in."""
         store = self.services.store
-        if name == "latest":
+        if name in LATEST:
             root = str((await locate(cwd)).root)
-            if found := await store.read(lambda database: database.latest(root)):
-                return found[0]
+            if latest := await store.read(lambda database: database.latest(root, name)):
+                return latest
             raise NotFound(f"There is no session in {root} yet.", "Start one with `dshd run TASK`.")
         found = await store.read(lambda database: database.matching(name.lower(), 5))
         if not found:

@@ -37,6 +37,17 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+_PROMPTED = "json_extract(json, '$.prompted')"
+_USED = f"{_PROMPTED} OR json_extract(json, '$.turns')"
+# Names that stand for a project's newest session, each with what it looks for first. They keep a
+# session that only ran a command, as with `dshd exec`, from hiding the one that a person means.
+LATEST = {
+    "latest": (),
+    "latest-conversation": (_PROMPTED,),
+    "latest-changes": (f"{_PROMPTED} OR json_extract(json, '$.changed')",),
+    "latest-running": ("status != 'idle'", _PROMPTED),
+}
+
 Row = tuple[str, int, str, str]  # session, seq, type, json
 
 
@@ -135,12 +146,13 @@ class Database:
             return self._select("parent IS NULL", limit=limit)
         return self._select("parent IS NULL AND project = ?", to_json(project), limit=limit)
 
-    def latest(self, project: str) -> list[SessionInfo]:
-        """Never one of `dshd test`, and one that has had no input only if there is no other."""
+    def latest(self, project: str, name: str) -> SessionInfo | None:
+        """The session that a key of `LATEST` stands for. Never one of `dshd test`."""
         where = "parent IS NULL AND project = ? AND json_extract(json, '$.testsOnly') IS NULL"
-        used = f"{where} AND (json_extract(json, '$.turns') OR json_extract(json, '$.title') != '')"
-        name = to_json(project)
-        return self._select(used, name, limit=1) or self._select(where, name, limit=1)
+        for wanted in (*LATEST[name], _USED, "TRUE"):
+            if found := self._select(f"{where} AND ({wanted})", to_json(project), limit=1):
+                return found[0]
+        return None
 
     def matching(self, prefix: str, limit: int) -> list[SessionInfo]:
         return self._select("id >= ?1 AND id < ?1 || '~'", prefix, limit=limit)

@@ -9,6 +9,7 @@ from dshd.wire.events.loop import EndKind, ToolCall, TurnEnd, TurnStart
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
 from dshd.wire.events.room import Admitted, Queued
 from dshd.wire.events.session import InboxQueued, SessionStart
+from dshd.wire.events.workspace import Held, Landed
 from dshd.wire.sessions import SessionInfo
 
 _TITLE_LENGTH = 200
@@ -23,6 +24,7 @@ class Summary:
     def __init__(self) -> None:
         self.start = SessionStart(project="")
         self.title = ""
+        self.prompted = self.changed = False
         self.created = self.updated = 0
         self.turns = self.turn_seq = 0
         self.activity: Literal["idle", "queued", "running"] = "idle"
@@ -31,13 +33,23 @@ class Summary:
 
     def apply(self, event: Event[Payload]) -> None:
         self.updated = event.time
+        self._note_subject(event)
+        self._note_activity(event)
+
+    def _note_subject(self, event: Event[Payload]) -> None:
         match event.data:
             case SessionStart() as start:
                 self.start, self.created = start, event.time
-            case InboxQueued(text=text, origin="user") if not self.title:
-                self.title = text.strip()[:_TITLE_LENGTH]
+            case InboxQueued(text=text, origin="user"):
+                self.title = self.title or text.strip()[:_TITLE_LENGTH]
+                self.prompted = True
             case ToolCall(name=name, arguments=arguments) if not self.title:
                 self.title = f"{name} {_first_value(arguments)}".strip()[:_TITLE_LENGTH]
+            case Landed(count=files) | Held(count=files) if files:
+                self.changed = True
+
+    def _note_activity(self, event: Event[Payload]) -> None:
+        match event.data:
             case TurnStart(turn=turn):
                 self.turns, self.turn_seq, self.activity = turn, event.seq, "running"
             case TurnEnd(reason=reason):
@@ -58,6 +70,8 @@ class Summary:
             subfolder=self.start.subfolder,
             parent=self.start.parent,
             tests_only=self.start.tests_only,
+            prompted=self.prompted,
+            changed=self.changed,
             title="dshd test" if self.start.tests_only else self.title,
             created=self.created,
             updated=self.updated,

@@ -65,6 +65,11 @@ async def inspect(engine: Engine, name: str) -> dict[str, Any] | None:
     except EngineRefusal as refusal:
         if refusal.status == HTTPStatus.NOT_FOUND:
             return None
+        if refusal.status == HTTPStatus.BAD_REQUEST:
+            raise EngineError(
+                f"{name!r} is not an image's name.",
+                "Give NAME[:TAG] in lower case with no spaces, such as python:3.12.",
+            ) from refusal
         raise
 
 
@@ -124,8 +129,10 @@ async def _pull(engine: Engine, name: str, progress: Progress) -> None:
     if failure:
         raise EngineError(
             f"The image {name} is not on the engine, and pulling it failed: {failure}.",
-            "Check its name and the engine's network. With no registry in reach, "
-            "`scripts/dev-engine up` in dshd's source makes a parent for the base image.",
+            "Check the engine's network. With no registry in reach, "
+            "`scripts/dev-engine up` in dshd's source makes a parent for the base image."
+            if name == _PUBLIC_PARENT
+            else "Check its name, and that `docker pull` finds it.",
         )
 
 

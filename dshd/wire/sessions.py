@@ -12,6 +12,8 @@ class SessionInfo(Wire):
     subfolder: str
     parent: str | None = None
     tests_only: bool | None = None
+    prompted: bool = False  # a person has given it input for the model
+    changed: bool = False  # it has landed or held a change
     title: str
     created: int
     updated: int

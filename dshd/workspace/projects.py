@@ -33,10 +33,7 @@ def _locate(cwd: Path) -> Location:
         raise UsageError(f"There is no folder {cwd}.", "Run dshd in a project's folder.")
     if cwd in too_wide or ".git" in cwd.parts:
         what = "part of a repository's .git" if ".git" in cwd.parts else "far more than a project"
-        raise UsageError(
-            f"dshd would copy {cwd} into the sandbox, and that is {what}.",
-            "Run it in a project's folder.",
-        )
+        raise UsageError(f"{cwd} is {what}.", "Run dshd in a project's folder.")
     above = (folder for folder in (cwd, *cwd.parents) if folder not in too_wide)
     root = next(filter(is_repository, above), cwd)
     if root == cwd:

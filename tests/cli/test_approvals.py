@@ -33,6 +33,20 @@ def test_an_ask_is_denied_when_nobody_is_there(dshd, model):
     assert not (dshd.project / "made").exists()
 
 
+def test_an_ask_or_a_grant_may_be_named_by_a_prefix_that_is_long_enough(dshd, model):
+    dshd.write(ASK_TOUCH)
+    model.script = [Reply(calls=[bash("touch made")])]
+    dshd.detach("go")
+    ask = next_ask(dshd).id
+    assert "too short" in dshd("approve", ask[:3], code=2).stderr
+    dshd("approve", ask[:4].upper(), "--for", "project")
+    dshd("attach")
+    assert outcomes(dshd) == ["ok"]
+    (grant,) = (each for each in dshd.client.grants() if each.project == str(dshd.project))
+    dshd("grants", "revoke", grant.id[:4])
+    assert grant not in dshd.client.grants()
+
+
 @pytest.mark.parametrize(("typed", "outcome"), [("y", "ok"), ("n too soon", "rejected")])
 def test_an_ask_is_put_on_the_terminal_with_its_exact_command(dshd, model, typed, outcome):
     dshd.write(ASK_TOUCH)

@@ -79,6 +79,11 @@ def test_a_malformed_id(refused, command, name):
     assert "is not an id" in refused(*command, name)
 
 
+@pytest.mark.parametrize("image", ["A B", "Ubuntu"])
+def test_a_malformed_image_name(refused, image):
+    assert "is not an image's name" in refused("exec", "--image", image, "true")
+
+
 def test_no_session_yet(refused):
     assert "dshd run" in refused("run", "-c", "go")
 

@@ -1,6 +1,7 @@
 """Slips of the hand at the command line."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +26,10 @@ def test_a_deleted_working_folder_is_named_as_the_cause(dshd, tmp_path):
     done = subprocess.run(command, cwd=gone, env=dshd.env, capture_output=True, text=True)
     assert done.returncode == 2
     assert "has been deleted" in done.stderr
+
+
+def test_the_home_folder_simply_has_no_sessions(dshd):
+    assert "dshd ls -a" in dshd("ls", cwd=Path.home()).stdout
 
 
 def test_output_to_a_full_disk_fails_with_one_line(dshd):

@@ -20,6 +20,7 @@ from dshd.daemon.http import (
 )
 from dshd.log.tail import last_steps
 from dshd.wire import api
+from dshd.wire.errors import UsageError
 from dshd.wire.sessions import SessionInfo
 from dshd.workspace import locate
 
@@ -43,13 +44,19 @@ async def listing(
     limit: Annotated[int, Query(ge=1, le=2**31)] = 50,
 ) -> list[SessionInfo]:
     """The sessions of the client's project, or of all, newest first."""
-    root = None if everywhere else await project(cwd)
+    try:
+        root = None if everywhere else await project(cwd)
+    except UsageError:  # a folder that cannot be a project, such as the home folder
+        return []
     return await sessions.services.store.read(lambda database: database.sessions(root, limit))
 
 
 @router.get("/sessions/{session}")
 async def describe(info: Found) -> SessionInfo:
-    """`session` is an id, a unique prefix of one, or `latest`."""
+    """`session` is an id, a unique prefix of one, or a name for the newest in the project.
+
+    The names are `latest`, `latest-conversation`, `latest-changes` and `latest-running`.
+    """
     return info
 
 

@@ -1,5 +1,6 @@
 """Approvals, grants, and questions about a policy."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import anyio
@@ -13,10 +14,13 @@ from dshd.policy.actions import WORKSPACE
 from dshd.tools.paths import absolute
 from dshd.wire import api
 from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
+from dshd.wire.errors import UsageError
 from dshd.wire.events.policy import ApprovalDecided
 from dshd.workspace import Location, locate
 
 router = new_router()
+
+_SHORTEST_PREFIX = 4  # a shorter one could answer an ask that took the place of the one meant
 
 
 @router.get("/approvals")
@@ -27,8 +31,9 @@ async def approvals(sessions: AllSessions) -> list[OpenAsk]:
 
 @router.post("/approvals/{ask}")
 async def answer(ask: str, body: Answer, sessions: AllSessions) -> ApprovalDecided:
-    """Answer an ask. The first answer wins, and a later one gets 409."""
-    return await sessions.services.approvals.answer(ask, body)
+    """Answer an ask, by id or unique prefix. The first answer wins, and a later one gets 409."""
+    asks = sessions.services.approvals
+    return await asks.answer(_whole_id(ask, (each.id for each in asks.waiting())), body)
 
 
 @router.get("/grants")
@@ -39,8 +44,9 @@ async def grants(sessions: AllSessions) -> list[StoredGrant]:
 
 @router.delete("/grants/{grant}")
 async def revoke(grant: str, sessions: AllSessions) -> StoredGrant:
-    """Forget a grant."""
-    return sessions.services.approvals.grants.revoke(grant)
+    """Forget a grant, by id or unique prefix."""
+    grants = sessions.services.approvals.grants
+    return grants.revoke(_whole_id(grant, (each.id for each in grants.stored())))
 
 
 @router.post("/policy/check")
@@ -72,6 +78,17 @@ async def replay(body: api.PolicyQuery, sessions: AllSessions, cwd: Cwd) -> list
         lambda database: database.sessions(str(location.root), -1)
     )
     return await audit.replay(store, infos, policy, plugins)
+
+
+def _whole_id(given: str, ids: Iterable[str]) -> str:
+    """The id that begins with `given`. With none it is `given`, for its owner to refuse."""
+    fitting = [whole for whole in ids if whole.startswith(given.lower())]
+    if len(fitting) > 1 or (fitting and len(given) < _SHORTEST_PREFIX):
+        raise UsageError(
+            f"{given!r} is too short to be sure of: it fits {', '.join(fitting)}.",
+            f"Give more of the id, and at least {_SHORTEST_PREFIX} characters.",
+        )
+    return fitting[0] if fitting else given
 
 
 async def _load(sessions: Sessions, cwd: Path, query: api.PolicyQuery) -> tuple[Policy, Location]:
