@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
-from dshd.cli.text import one_line, visible
 from dshd.config.paths import Home
+from dshd.wording.text import one_line, visible
 
 _OFFERED = 30
 

@@ -10,24 +10,27 @@ from contextlib import suppress
 import click
 
 from dshd import __version__
-from dshd.cli.text import complain
+from dshd.cli.terminal import complain
 from dshd.wire.errors import DshdError, UsageError
 
-# Sections of `--help`, with the module that holds each of their commands.
+# Sections of `--help`, with the module in `commands` that holds each of their commands.
 _SECTIONS = {
     "Work": {"run": "run", "exec": "run", "test": "test", "eval": "evaluate"},
-    "Drive a session": dict.fromkeys(
-        ("attach", "followup", "steer", "inject", "resume", "cancel", "compact", "fork"), "drive"
-    ),
+    "Drive a session": {
+        **dict.fromkeys(("followup", "steer", "inject", "cancel", "fork"), "drive"),
+        **dict.fromkeys(("attach", "resume", "compact"), "follow"),
+    },
     "See and settle its work": {
-        **dict.fromkeys(("ls", "log", "audit"), "history"),
+        **dict.fromkeys(("ls", "log"), "history"),
+        "audit": "audit",
         "forward": "forward",
         "shell": "shell",
         **dict.fromkeys(("diff", "apply", "undo"), "changes"),
     },
-    "Approvals": dict.fromkeys(("approvals", "approve", "deny", "grants"), "approvals"),
+    "Approvals": dict.fromkeys(("approvals", "approve", "deny"), "approvals")
+    | {"grants": "grants"},
     "Other ways in": {"chat": "chat", "ui": "ui", "mcp": "bridges", "acp": "bridges"},
-    "Housekeeping": dict.fromkeys(("rm", "gc", "doctor"), "upkeep"),
+    "Housekeeping": {"rm": "upkeep", "gc": "upkeep", "doctor": "doctor"},
     "Set-up": {
         "init": "init",
         "policy": "policy",

@@ -4,14 +4,18 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from dshd.cli.completion import complete_session
-from dshd.cli.text import at_terminal
-from dshd.client.connection import LATEST, NEW, Connection, session_path
+from dshd.cli.terminal import at_terminal
+from dshd.client.connection import NEW, Connection, session_path
 from dshd.wire.errors import NotFound
+
+if TYPE_CHECKING:
+    from dshd.wire.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,7 +37,45 @@ def _stack(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-session_argument = click.argument("session", default=LATEST, shell_complete=complete_session)
+_session_flag = partial(
+    click.option,
+    "-s",
+    "--session",
+    "flagged",
+    metavar="SESSION",
+    shell_complete=complete_session,
+    help="The same as SESSION.",
+)
+session_flag = _session_flag()
+
+
+def session_argument(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A command's `session`: its SESSION, or `-s SESSION` as `run` takes it, or else `default`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("session", required=False, shell_complete=complete_session)
+        @session_flag
+        @wraps(command)
+        def with_session(session: str | None, flagged: str | None, **rest: Any) -> None:
+            command(session=one_session(session, flagged, default), **rest)
+
+        return with_session
+
+    return decorate
+
+
+def sessions_argument(command: Callable[..., None]) -> Callable[..., None]:
+    """The same for a command that takes any number of `sessions`."""
+
+    @click.argument("sessions", nargs=-1, metavar="[SESSION]...", shell_complete=complete_session)
+    @_session_flag(multiple=True)
+    @wraps(command)
+    def with_sessions(sessions: tuple[str, ...], flagged: tuple[str, ...], **rest: Any) -> None:
+        command(sessions=flagged + sessions, **rest)
+
+    return with_sessions
+
+
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 policy_option = click.option(
     "--policy",
@@ -51,7 +93,7 @@ session_options = _stack(
         help="Go on with this session.",
     ),
     click.option(
-        "-c", "--continue", "latest", is_flag=True, help="Go on with the latest one here."
+        "-c", "--continue", "continued", is_flag=True, help="Go on with the latest one here."
     ),
 )
 
@@ -109,10 +151,18 @@ model_options = _stack(
 )
 
 
-def chosen_session(session: str | None, latest: bool) -> str:
-    if session and latest:
+def chosen_session(session: str | None, continued: bool, latest: str) -> str:
+    """For `session_options`. `latest` is what -c means."""
+    if session is not None and continued:
         raise click.UsageError("Give -s or -c, not both.")
-    return LATEST if latest else NEW if session is None else session
+    return latest if continued else NEW if session is None else session
+
+
+def one_session(named: str | None, flagged: str | None, default: str) -> str:
+    """An empty one, such as a variable that is not set, never means the default."""
+    if named is not None and flagged is not None:
+        raise click.UsageError("Give SESSION or -s, not both.")
+    return next(session for session in (named, flagged, default) if session is not None)
 
 
 def names_a_session(connection: Connection, word: str) -> bool:
@@ -130,6 +180,13 @@ def turn_options(flags: dict[str, Any], *, detached: bool = False) -> dict[str, 
     """The flags that were given, as the fields of `Options`."""
     ask = "wait" if detached or at_terminal() else "deny"
     return {"ask": ask} | {name: value for name, value in flags.items() if value is not None}
+
+
+def parsed_options(flags: dict[str, Any], *, detached: bool = False) -> "Options":
+    """The same, for the commands that load the typed client anyway."""
+    from dshd.wire.options import Options
+
+    return Options.model_validate(turn_options(flags, detached=detached))
 
 
 def text_or_stdin(text: str) -> str:

@@ -3,15 +3,15 @@
 import os
 import termios
 import threading
-from collections.abc import Iterator
 
-from dshd.cli.calls import Line
-from dshd.cli.text import at_terminal, complain, diff_style, say
+from dshd.cli.terminal import at_terminal, complain, say, say_lines
 from dshd.client import Client
+from dshd.client.client import Item
 from dshd.wire.approvals import Answer
 from dshd.wire.errors import DshdError
-from dshd.wire.events import Event, Payload
+from dshd.wire.events import Event
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, Scope
+from dshd.wording.asks import ask_lines
 
 _SCOPES: dict[str, Scope] = {
     "y": "once",
@@ -21,23 +21,6 @@ _SCOPES: dict[str, Scope] = {
     "p": "project",
     "project": "project",
 }
-
-
-def ask_lines(ask: ApprovalAsked) -> Iterator[Line]:
-    """All of the subject, never cut: what runs is what was shown."""
-    yield f"? {ask.title}  [{ask.id}]", "yellow"
-    is_diff = ask.subject.startswith(("diff ", "--- "))
-    for line in ask.subject.rstrip("\n").split("\n"):
-        yield f"  │ {line}", diff_style(line) if is_diff else "bold"
-    for ruling in ask.rulings:
-        yield f"  {ruling.describe()}", "dim"
-    if ask.remembers:
-        yield f"  A yes for the session or project allows: {'; '.join(ask.remembers)}", "dim"
-
-
-def show_ask(ask: ApprovalAsked, *, err: bool = False) -> None:
-    for text, style in ask_lines(ask):
-        say(text, style, err=err)
 
 
 def choices(ask: ApprovalAsked) -> str:
@@ -65,11 +48,11 @@ class Prompt:
         self._current: ApprovalAsked | None = None
         self._reader: threading.Thread | None = None
 
-    def see(self, event: Event[Payload]) -> None:
-        match event.data:
-            case ApprovalAsked() as ask:
+    def see(self, item: Item) -> None:
+        match item:
+            case Event(data=ApprovalAsked() as ask):
                 self._open[ask.id] = ask
-            case ApprovalDecided(id=closed):
+            case Event(data=ApprovalDecided(id=closed)):
                 self._open.pop(closed, None)
             case _:
                 return
@@ -80,7 +63,7 @@ class Prompt:
                 self._put(first)
 
     def _put(self, ask: ApprovalAsked) -> None:
-        show_ask(ask, err=True)
+        say_lines(ask_lines(ask), err=True)
         if at_terminal():
             termios.tcflush(0, termios.TCIFLUSH)  # what was typed before is no answer to this
         self._current = ask

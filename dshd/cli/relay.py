@@ -7,10 +7,10 @@ from typing import TextIO
 
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.prompt import Prompt
-from dshd.cli.text import complain, say
+from dshd.cli.terminal import complain, say
 from dshd.cli.timeline import Timeline
 from dshd.client import Client
-from dshd.client.typed import Output
+from dshd.client.client import Output
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Event
 from dshd.wire.events.loop import ToolResult, TurnStart
@@ -28,8 +28,7 @@ def relay_command(
     result = None
     for item in client.call_tool("bash", {"command": line}, session, options, relay=True):
         timeline.show(item)
-        if isinstance(item, Event):
-            prompt.see(item)
+        prompt.see(item)
         match item:
             case Output(stream, data):
                 writers[stream](data)

@@ -1,21 +1,18 @@
 """What `dshd test` shows: the output as it comes, on standard error, and then the result."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from dshd.cli.calls import Line
 from dshd.cli.prompt import Prompt
-from dshd.cli.text import complain, one_line, say
+from dshd.cli.terminal import complain, say, say_lines
 from dshd.cli.timeline import Timeline
-from dshd.cli.verdicts import run_summary
 from dshd.client import Client
-from dshd.client.typed import read_items
+from dshd.client.client import read_items
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Event
-from dshd.wire.events.verify import SuiteFinished, SuiteRun
+from dshd.wire.events.verify import SuiteFinished
 from dshd.wire.notices import Notice
-
-_LISTED = 50
+from dshd.wording.verdicts import outcome_lines
 
 
 def show_test_run(frames: Iterable[tuple[str, str]], *, as_json: bool) -> int:
@@ -34,8 +31,7 @@ def show_test_run(frames: Iterable[tuple[str, str]], *, as_json: bool) -> int:
                 report = item
             case _:
                 timeline.show(item)
-                if isinstance(item, Event):
-                    prompt.see(item)
+                prompt.see(item)
     if finished is None:
         complain(report.message or "The tests did not run.")
         return report.exit_code or 1
@@ -48,13 +44,6 @@ def show_test_run(frames: Iterable[tuple[str, str]], *, as_json: bool) -> int:
     return 0 if run.ok else 3
 
 
-def outcome_lines(run: SuiteRun) -> Iterator[Line]:
-    yield from ((f"failed: {one_line(case.id)}", "red") for case in run.failures[:_LISTED])
-    if len(run.failures) > _LISTED:
-        yield f"… and {len(run.failures) - _LISTED:,} more", "red"
-    yield run_summary(run), "green" if run.ok else "red"
-
-
 def _show(finished: SuiteFinished, previewed: str) -> None:
     run = finished.run
     if not previewed.endswith("\n") and previewed:
@@ -63,7 +52,6 @@ def _show(finished: SuiteFinished, previewed: str) -> None:
         unseen = run.output.rpartition(previewed.strip())[2] if previewed.strip() else run.output
         if unseen.strip():
             say(unseen.strip("\n").replace("\r\n", "\n"), "dim", err=True)
-    for text, style in outcome_lines(run):
-        say(text, style)
+    say_lines(outcome_lines(run))
     if finished.cached:
         say("These files were tested before. --fresh runs the tests again.", "dim")

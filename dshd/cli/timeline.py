@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
-from dshd.cli.calls import Line, call_title, result_lines
-from dshd.cli.happenings import describe
-from dshd.cli.text import count, lines_of, say
-from dshd.client.typed import Item
+from dshd.cli.terminal import say, say_lines
+from dshd.client import Client
+from dshd.client.client import Item
 from dshd.wire.chunks import ReasoningDelta, TextDelta
 from dshd.wire.events import Event, Payload, loop, policy
 from dshd.wire.notices import Notice
+from dshd.wording.asks import ask_lines
+from dshd.wording.calls import call_title, result_lines
+from dshd.wording.happenings import Narrator
+from dshd.wording.text import Line, count, lines_of, local_time
 
 _MESSAGE_LINES = 20
 # An ask is shown even when all else is quiet, so its answer must be too.
@@ -23,24 +26,6 @@ def message_lines(message: loop.UserMessage) -> Iterator[Line]:
         yield f"> … {count(len(lines) - _MESSAGE_LINES, 'more line')}", "dim"
 
 
-class Narrator:
-    """`describe`, but for the closing of a question, which is no approval or denial."""
-
-    def __init__(self, session: str) -> None:
-        self._session = session
-        self._questions: set[str] = set()
-
-    def lines(self, data: Payload) -> Iterator[Line]:
-        if isinstance(data, policy.ApprovalAsked) and data.kind == "question":
-            self._questions.add(data.id)
-        if not (isinstance(data, policy.ApprovalDecided) and data.id in self._questions):
-            yield from describe(data, self._session)
-        elif data.why or data.closing == "approved":
-            yield f"  Answered: {data.why or 'yes'}", "green"
-        elif data.closing in ("unattended", "timeout", "denied"):
-            yield "  No answer, so the model goes on by its own judgement.", "yellow"
-
-
 class Timeline:
     def __init__(
         self,
@@ -51,6 +36,10 @@ class Timeline:
         quiet: bool = False,
         err: bool = False,
     ) -> None:
+        """`with_input` repeats each turn's task, and `with_steps` shows calls and their results.
+
+        A `quiet` one shows only progress and asks. With `err`, all but replies go to stderr.
+        """
         self._narrator = Narrator(session)
         self._with_input = with_input
         self._with_steps = with_steps
@@ -71,11 +60,9 @@ class Timeline:
             case Event(data=data) if not self._quiet or isinstance(data, _ASKING):
                 if isinstance(data, loop.AssistantMessage):
                     self._end_line()
-                lines = [*self._step_lines(data), *self._narrator.lines(data)]
-                for text, style in lines:
+                if lines := [*self._step_lines(data), *self._narrator.lines(data)]:
                     self._end_line()
-                    say(text, style, err=self._err or self._quiet)
-                if lines:
+                    say_lines(lines, err=self._err or self._quiet)
                     self._last_shown = data
 
     def _stream(self, run: loop.AssistantChunk) -> None:
@@ -107,3 +94,19 @@ class Timeline:
                 if self._last_shown is not call:  # say whose result it is
                     yield f"← {call_title(call.name, call.arguments)}", "dim"
                 yield from ((f"  {text}", style) for text, style in result_lines(call.name, result))
+
+
+def show_log(name: str, *, follow: bool) -> None:
+    """A whole session, with each turn's start and end, and its asks as they were put."""
+    client = Client()
+    session = client.session(name).id
+    timeline = Timeline(session, with_input=True)
+    for item in client.events(session, until="idle" if follow else "now"):
+        timeline.show(item)
+        match item:
+            case Event(data=loop.TurnStart(turn=turn)):
+                say(f"── turn {turn} · {local_time(item.time)}", "dim")
+            case Event(data=policy.ApprovalAsked() as ask):
+                say_lines(ask_lines(ask))
+            case Event(data=loop.TurnEnd(reason=reason)):
+                say(f"── {reason.kind}{f': {reason.message}' if reason.message else ''}", "dim")

@@ -1,21 +1,20 @@
 """Following a turn to its end: show it, put its asks to the person, and report."""
 
 import json
-import sys
 from collections.abc import Iterable
 
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.prompt import Prompt
-from dshd.cli.text import complain, count, say
+from dshd.cli.terminal import complain, say
 from dshd.cli.timeline import Timeline
-from dshd.cli.verdicts import HOW_TO_TEST, verdict_style
 from dshd.client import Client
-from dshd.client.typed import Item
+from dshd.client.client import Item
 from dshd.wire.api import Accepted, TurnReport
 from dshd.wire.errors import Conflict, NotFound
 from dshd.wire.events import Event
 from dshd.wire.events.loop import TurnStart
 from dshd.wire.sessions import SessionInfo
+from dshd.wording.verdicts import HOW_TO_TEST, closing_line, lacks_a_test_command, verdict_style
 
 
 def tell_of_wait(info: SessionInfo) -> None:
@@ -53,40 +52,20 @@ def watch(
     report, direct = None, False
     for item in items:
         timeline.show(item)
-        if isinstance(item, Event):
-            prompt.see(item)
-            direct = bool(item.data.direct) if isinstance(item.data, TurnStart) else direct
-        elif isinstance(item, TurnReport):
-            report = item
+        prompt.see(item)
+        match item:
+            case Event(data=TurnStart() as start):
+                direct = bool(start.direct)
+            case TurnReport():
+                report = item
     if report is None:
         raise NotFound(f"Session {session} has had no turn.", "Give it input with `dshd followup`.")
     if as_json:
         say(json.dumps(report.model_dump()))
     else:
-        if _lacks_a_test_command(report) and not direct:
+        if lacks_a_test_command(report) and not direct:
             say(HOW_TO_TEST, "dim")
         say(closing_line(report), verdict_style(report))
-    sys.stdout.flush()
     if report.message:
         complain(report.message)
     return report.exit_code
-
-
-def _lacks_a_test_command(report: TurnReport) -> bool:
-    """With one, work that is fit to land always has a verdict."""
-    return not report.tests and bool(report.landed or (report.held and not report.exit_code))
-
-
-def closing_line(report: TurnReport) -> str:
-    parts = [report.reason, count(report.steps, "step")]
-    if tokens := report.usage.input_tokens + report.usage.output_tokens:
-        parts.append(count(tokens, "token"))
-    if report.cost:
-        parts.append(f"${report.cost:.4f}")
-    if report.reason == "completed" and not report.landed and not report.held:
-        parts.append("no changes")
-    if report.tests:
-        parts.insert(1, report.verdict)
-    elif _lacks_a_test_command(report):
-        parts.insert(1, "untested")
-    return " · ".join([*parts, f"session {report.session}"])

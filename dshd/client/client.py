@@ -1,31 +1,60 @@
 """The daemon's API, typed. The daemon starts on demand."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import base64
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple, TypeVar
 
-from dshd.client.connection import LATEST, NEW, id_path, session_path
-from dshd.client.forward import Forwarding
-from dshd.client.tail import TailClient
-from dshd.client.tools import Tools
-from dshd.client.typed import Item, TypedConnection
-from dshd.client.upkeep import Upkeep
-from dshd.client.verify import Testing
+from dshd.client.connection import (
+    LATEST,
+    LATEST_CHANGES,
+    LATEST_CONVERSATION,
+    LATEST_RUNNING,
+    NEW,
+    Connection,
+    Query,
+    id_path,
+    session_path,
+)
 from dshd.wire import api
 from dshd.wire.approvals import Answer, OpenAsk, StoredGrant
-from dshd.wire.errors import Conflict
-from dshd.wire.events import Event
+from dshd.wire.base import Wire
+from dshd.wire.errors import Conflict, DshdError
+from dshd.wire.events import Event, Payload, parse_event
 from dshd.wire.events.loop import TurnStart
 from dshd.wire.events.policy import ApprovalDecided, Scope
 from dshd.wire.events.session import InboxClaimed, Lane
+from dshd.wire.events.verify import SuiteFinished
 from dshd.wire.messages import Image
-from dshd.wire.options import Options
+from dshd.wire.notices import Notice
+from dshd.wire.options import Options, Settings
 from dshd.wire.sessions import SessionInfo
+from dshd.wire.tools import OfferedTool
+from dshd.wire.upkeep import KEPT_DAYS, Collect, Freed, Keys, OpenShell, Remove
+
+W = TypeVar("W", bound=Wire)
 
 
-class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
+class Output(NamedTuple):
+    """Bytes that a command wrote, when a call is made with `relay`."""
+
+    stream: str
+    data: bytes
+
+
+class Forward(NamedTuple):
+    port: int  # on 127.0.0.1
+    misses: Iterator[str]  # why connections did not get through; it ends when the daemon stops
+
+
+Item = Event[Payload] | Notice | Output | api.TurnReport
+
+
+class Client(Connection):
     """Acts from the folder `cwd`, with the model and keys that `env` names.
 
-    A `session` is an id, a unique prefix of one, or "latest" for the newest in `cwd`'s project.
+    A `session` is an id, a unique prefix of one, or a name such as "latest" (see `connection`).
     Every failure is a `DshdError`.
     """
 
@@ -44,12 +73,16 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
         images: Sequence[Image] = (),
     ) -> api.Accepted:
         """Queue input. Without `options`, those of the session's last turn hold."""
-        body = api.Input(lane=lane, text=text, images=tuple(images), settings=self._with(options))
+        body = api.Input(
+            lane=lane, text=text, images=tuple(images), settings=self._settings(options)
+        )
         return self._post(api.Accepted, session_path(session, "/inbox"), body)
 
-    def resume(self, session: str = LATEST, options: Options | None = None) -> api.Accepted:
+    def resume(
+        self, session: str = LATEST_CONVERSATION, options: Options | None = None
+    ) -> api.Accepted:
         """Wake a session whose input is still queued, as after a crash or a missing key."""
-        return self._post(api.Accepted, session_path(session, "/resume"), self._with(options))
+        return self._post(api.Accepted, session_path(session, "/resume"), self._settings(options))
 
     def events(
         self,
@@ -83,6 +116,14 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
             f"The input is still queued: `dshd resume {accepted.session}` runs it.",
         )
 
+    def tail(
+        self, session: str = LATEST, steps: int = 30, before: int | None = None
+    ) -> list[Event[Payload]]:
+        """The events of the last steps before seq `before`, without finished replies' chunks."""
+        query = {"steps": steps, "before": before}
+        found = self.call("GET", session_path(session, "/tail"), query=query)
+        return [parse_event(json.dumps(event)) for event in found]
+
     def call_tool(
         self,
         name: str,
@@ -97,16 +138,16 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
         Closing the iterator early cancels the call.
         """
         body = api.DirectCall(
-            name=name, arguments=arguments, relay=relay, settings=self._with(options)
+            name=name, arguments=arguments, relay=relay, settings=self._settings(options)
         )
         return self._items("POST", session_path(session, "/calls"), body)
 
-    def compact(self, session: str = LATEST) -> Iterator[Item]:
+    def compact(self, session: str = LATEST_CONVERSATION) -> Iterator[Item]:
         """Summarise the conversation as a turn of its own, and give its events and report."""
-        return self._items("POST", session_path(session, "/compact"), self._with(None))
+        return self._items("POST", session_path(session, "/compact"), self._settings(None))
 
     def cancel(
-        self, session: str = LATEST, call_id: str | None = None, *, wait: bool = False
+        self, session: str = LATEST_RUNNING, call_id: str | None = None, *, wait: bool = False
     ) -> api.Cancelled:
         """Stop the turn, and return once it has drained. Or ask just one call to stop."""
         body = api.Cancel(call_id=call_id, wait=wait, drain=call_id is None)
@@ -127,7 +168,7 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
         """Newest first."""
         return self._list(SessionInfo, "/sessions", {"everywhere": everywhere, "limit": limit})
 
-    def fork(self, session: str = LATEST, turn: int | None = None) -> SessionInfo:
+    def fork(self, session: str = LATEST_CONVERSATION, turn: int | None = None) -> SessionInfo:
         return self._post(SessionInfo, session_path(session, "/fork"), api.Fork(turn=turn))
 
     def report(self, session: str = LATEST, turn: int | None = None) -> api.TurnReport:
@@ -143,25 +184,27 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
         """The exact bytes of the session's `number`-th request, counted from 1."""
         return self.fetch("GET", session_path(session, f"/requests/{number}"))
 
-    def patch(self, session: str = LATEST, turn: int | None = None, *, held: bool = False) -> bytes:
+    def patch(
+        self, session: str = LATEST_CHANGES, turn: int | None = None, *, held: bool = False
+    ) -> bytes:
         """All that the session changed, or one turn did, or what is still held."""
         query = {"turn": turn, "held": held}
         return self.fetch("GET", session_path(session, "/patch"), query=query)
 
     def changes(
-        self, session: str = LATEST, turn: int | None = None, *, held: bool = False
+        self, session: str = LATEST_CHANGES, turn: int | None = None, *, held: bool = False
     ) -> list[api.FileStat]:
         """The files of `patch`."""
         query = {"turn": turn, "held": held}
         return self._list(api.FileStat, session_path(session, "/changes"), query)
 
     def apply(
-        self, session: str = LATEST, paths: Sequence[str] = (), branch: str | None = None
+        self, session: str = LATEST_CHANGES, paths: Sequence[str] = (), branch: str | None = None
     ) -> api.Applied:
-        body = api.Apply(paths=tuple(paths), branch=branch, settings=self._with(None))
+        body = api.Apply(paths=tuple(paths), branch=branch, settings=self._settings(None))
         return self._post(api.Applied, session_path(session, "/apply"), body)
 
-    def undo(self, session: str = LATEST) -> api.Applied:
+    def undo(self, session: str = LATEST_CHANGES) -> api.Applied:
         return self._post(api.Applied, session_path(session, "/undo"))
 
     def approvals(self) -> list[OpenAsk]:
@@ -191,3 +234,87 @@ class Client(Tools, Forwarding, TailClient, Testing, Upkeep, TypedConnection):
     ) -> list[api.Redecided]:
         body = api.PolicyQuery(policy=policy, sessions=tuple(sessions)).model_dump()
         return [api.Redecided.model_validate(x) for x in self.call("POST", "/policy/replay", body)]
+
+    def tools(self) -> list[OfferedTool]:
+        """What `call_tool` can run, as the model is told of it."""
+        return self._list(OfferedTool, "/tools")
+
+    def test(self, options: Options | None = None, *, fresh: bool = False) -> SuiteFinished:
+        """Run `options.test`, or else the project's test command, on the files in `cwd`.
+
+        A tree that was already tested is not tested again, unless `fresh`.
+        """
+        finished: SuiteFinished | None = None
+        message: str | None = None
+        for item in self.test_events(options, fresh=fresh):
+            match item:
+                case Event(data=SuiteFinished() as data):
+                    finished = data
+                case api.TurnReport():
+                    message = item.message
+        if finished is None:
+            raise DshdError(message or "The tests did not run.")
+        return finished
+
+    def test_events(self, options: Options | None = None, *, fresh: bool = False) -> Iterator[Item]:
+        """The events and report of that run. Closing the iterator early cancels it."""
+        return self._items("POST", "/tests", self._settings(options or Options()), {"fresh": fresh})
+
+    @contextmanager
+    def forward(self, session: str, port: int, host_port: int = 0) -> Iterator[Forward]:
+        """The port is open until the block ends. A `host_port` of 0 picks a free one."""
+        query = {"port": port, "host_port": host_port}
+        with closing(self.stream("POST", session_path(session, "/forward"), query=query)) as events:
+            yield Forward(int(next(events)[1]), (json.loads(data) for _, data in events))
+
+    def remove(self, session: str, *, force: bool = False, dry_run: bool = False) -> Freed:
+        """Held work and recent undo data go only with `force`."""
+        body = Remove(settings=self._settings(None), force=force, dry_run=dry_run)
+        return self._post(Freed, session_path(session, "/remove"), body)
+
+    def collect(
+        self, older_than: float = KEPT_DAYS, *, force: bool = False, dry_run: bool = False
+    ) -> Freed:
+        """Remove the sessions unused for `older_than` days, and all that nothing needs."""
+        body = Collect(
+            settings=self._settings(None), force=force, dry_run=dry_run, older_than=older_than
+        )
+        return self._post(Freed, "/gc", body)
+
+    def shell(self, session: str, size: tuple[int, int]) -> Iterator[Item]:
+        """Its turn, with the screen as `Output`. From the first of that on, `press` types."""
+        body = OpenShell(settings=self._settings(None), size=size)
+        return self._items("POST", session_path(session, "/shell"), body)
+
+    def press(self, session: str, typed: bytes = b"", size: tuple[int, int] | None = None) -> None:
+        keys = Keys(typed=base64.b64encode(typed).decode(), size=size)
+        self.call("POST", session_path(session, "/shell/keys"), keys.model_dump())
+
+    def _settings(self, options: Options | None) -> Settings:
+        return Settings(options=options, env=self.env)
+
+    def _get(self, kind: type[W], path: str, query: Query | None = None) -> W:
+        return kind.model_validate(self.call("GET", path, query=query))
+
+    def _list(self, kind: type[W], path: str, query: Query | None = None) -> list[W]:
+        return [kind.model_validate(item) for item in self.call("GET", path, query=query)]
+
+    def _post(self, kind: type[W], path: str, body: Wire | None = None) -> W:
+        return kind.model_validate(self.call("POST", path, body and body.model_dump()))
+
+    def _items(
+        self, method: str, path: str, body: Wire | None = None, query: Query | None = None
+    ) -> Iterator[Item]:
+        return read_items(self.stream(method, path, body and body.model_dump(), query))
+
+
+def read_items(frames: Iterable[tuple[str, str]]) -> Iterator[Item]:
+    for name, data in frames:
+        if not name:
+            yield parse_event(data)
+        elif name == "notice":
+            yield Notice.model_validate(json.loads(data))
+        elif name == "report":
+            yield api.TurnReport.model_validate(json.loads(data))
+        elif name in ("stdout", "stderr"):
+            yield Output(name, base64.b64decode(data))

@@ -1,6 +1,7 @@
-"""HTTP and server-sent events on the daemon's socket, with the standard library alone.
+"""HTTP and server-sent events on the daemon's socket, as plain JSON.
 
-The CLI sends its first request through this before it has imported anything heavy.
+Loading the wire types takes longer than most requests do, so the commands that must be quick use
+this in place of the typed `Client`.
 """
 
 import json
@@ -8,27 +9,34 @@ import os
 import socket
 import sys
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 from weakref import WeakSet
 
 from dshd import __version__
-from dshd.client.launch import daemon_lost, daemon_silent, start_daemon, wait_for_exit
+from dshd.client.launch import daemon_lost, daemon_silent, reach_daemon, wait_for_exit
+from dshd.client.response import Response
 from dshd.config.paths import Home
 from dshd.config.socket import connect
 from dshd.wire.errors import Conflict, DshdError, NotFound, UsageError
 
-# In place of a session's id: the newest session of the client's project, or one made for the input.
-LATEST, NEW = "latest", "new"
+# These stand in place of a session's id.
+NEW = "new"  # one made for the input
+LATEST = "latest"  # the newest in the client's project
+LATEST_CONVERSATION = "latest-conversation"  # passes over those that only ran commands
+LATEST_CHANGES = "latest-changes"  # the same, unless the commands changed files
+LATEST_RUNNING = "latest-running"  # one in a turn, or else the latest conversation
+
+MOST_SESSIONS = 2**31  # that one listing may ask for
+
 Query = Mapping[str, object]
 
 _ERRORS = {400: UsageError, 404: NotFound, 409: Conflict}
 
 
 def session_path(session: str, rest: str = "") -> str:
-    if not session.isalnum() or not session.isascii():
+    if not session.replace("-", "").isalnum() or not session.isascii():
         raise NotFound(f"{session!r} is not a session's id.", "`dshd ls` lists them.")
     return f"/sessions/{session}{rest}"
 
@@ -66,6 +74,10 @@ class Connection:
             found.close()
         return found is not None
 
+    def settings(self, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """What goes with a request that wakes a session. Without `options`, its last ones hold."""
+        return {"options": options, "env": self.env}
+
     def call(self, method: str, path: str, body: object = None, query: Query | None = None) -> Any:
         return json.loads(self.fetch(method, path, body, query))
 
@@ -80,59 +92,53 @@ class Connection:
     ) -> Generator[tuple[str, str], None, None]:
         """Each event's name and data. A logged event has no name."""
         with self._request(method, path, body, query) as response:
-            name = ""
-            for line in response:
-                field, _, value = line.decode().rstrip("\n").partition(": ")
-                if field == "event":
-                    name = value
-                elif field == "data" and line.endswith(b"\n"):
-                    if name == "end":
-                        return
-                    if name == "problem":
-                        raise DshdError(**json.loads(value))
-                    yield name, value
-                    name = ""
+            for name, data in response.frames():
+                if name == "end":
+                    return
+                if name == "problem":
+                    raise DshdError(**json.loads(data))
+                yield name, data
         raise daemon_lost(self.home)
 
     @contextmanager
     def _request(
         self, method: str, path: str, body: object, query: Query | None
-    ) -> Iterator[HTTPResponse]:
+    ) -> Iterator[Response]:
         given = {name: value for name, value in (query or {}).items() if value is not None}
-        target = f"{quote(path)}?{urlencode(given, doseq=True)}"
-        headers = {
-            "content-type": "application/json",
-            "dshd-cwd": quote(os.fsencode(self.cwd)),
-            "dshd-version": __version__,
-        }
-        content = None if body is None else json.dumps(body)
-        with closing(HTTPConnection("dshd")) as http:
-
-            def ask() -> HTTPResponse:
-                http.sock = connect(self.home) or start_daemon(self.home)
-                http.sock.settimeout(self._timeout)
-                self._sockets.add(http.sock)
-                http.request(method, target, content, headers)
-                return http.getresponse()
-
-            try:
-                response = ask()
-                if older_daemon := response.getheader("dshd-retiring"):
-                    http.close()
-                    wait_for_exit(self.home, int(older_daemon))
-                    del headers["dshd-version"]  # whoever answers next will do
-                    response = ask()
+        content = b"" if body is None else json.dumps(body).encode()
+        head = (
+            f"{method} {quote(path)}?{urlencode(given)} HTTP/1.1\r\n"
+            "host: dshd\r\n"
+            "content-type: application/json\r\n"
+            f"content-length: {len(content)}\r\n"
+            f"dshd-cwd: {quote(os.fsencode(self.cwd))}\r\n"
+        )
+        with self._exchange(f"{head}dshd-version: {__version__}\r\n", content) as response:
+            if not (older_daemon := response.headers.get("dshd-retiring")):
                 yield _checked(response)
-            except (ConnectionError, HTTPException) as error:
+                return
+        wait_for_exit(self.home, int(older_daemon))
+        with self._exchange(head, content) as response:  # with no version, any daemon will answer
+            yield _checked(response)
+
+    @contextmanager
+    def _exchange(self, head: str, content: bytes) -> Iterator[Response]:
+        with reach_daemon(self.home) as daemon:
+            daemon.settimeout(self._timeout)
+            self._sockets.add(daemon)
+            try:
+                daemon.sendall(f"{head}\r\n".encode() + content)
+                yield Response(daemon)
+            except ConnectionError as error:
                 raise daemon_lost(self.home) from error
             except TimeoutError as error:
                 raise daemon_silent(self.home) from error
 
 
-def _checked(response: HTTPResponse) -> HTTPResponse:
-    if warning := response.getheader("dshd-warning"):
+def _checked(response: Response) -> Response:
+    if warning := response.headers.get("dshd-warning"):
         print(f"dshd: {unquote(warning)}", file=sys.stderr)
     if response.status >= 400:
-        problem = json.load(response)
+        problem = json.loads(response.read())
         raise _ERRORS.get(response.status, DshdError)(problem["cause"], problem["cure"])
     return response

@@ -30,7 +30,12 @@ def daemon_environment(home: Home) -> dict[str, str]:
     return env
 
 
-def start_daemon(home: Home) -> socket.socket:
+def reach_daemon(home: Home) -> socket.socket:
+    """A connection to the daemon, which is started if none listens."""
+    return connect(home) or _start_daemon(home)
+
+
+def _start_daemon(home: Home) -> socket.socket:
     """Connect to a new daemon. When several start at once, the lock leaves one."""
     import subprocess
 

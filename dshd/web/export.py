@@ -10,21 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from dshd.client.connection import Connection, session_path
-from dshd.wire.events import loop, session
 
 _STATIC = Path(__file__).with_name("static")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 # What is not drawn is not shared: it would tell where the project, policy, proxy and model are.
 _LEFT_OUT_FIELDS = {"echo", "options", "file", "proxy", "addresses"}
 _LEFT_OUT_TYPES = {
-    kind.type
-    for kind in (
-        session.SessionStart,
-        session.InboxQueued,
-        loop.RequestHeader,
-        loop.RequestStart,
-        loop.AssistantChunk,
-    )
+    "session/start",
+    "inbox/queued",
+    "request/header",
+    "request/start",
+    "assistant/chunk",
 }
 _PAGE = """<!doctype html>
 <html lang="en">

@@ -1,6 +1,4 @@
 import base64
-import subprocess
-import sys
 
 import pytest
 
@@ -57,9 +55,3 @@ def test_anything_else_is_refused_with_its_cause(tmp_path, content, cause):
         (tmp_path / "file").write_bytes(content)
     with pytest.raises(UsageError, match=cause):
         attach_file(str(tmp_path / "file"), print)
-
-
-def test_run_needs_nothing_heavy_before_its_request():
-    heavy = "{'pydantic', 'anyio', 'rich', 'prompt_toolkit', 'sqlite3'}"
-    code = f"import sys, dshd.cli.main, dshd.cli.commands.run; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -59,3 +59,20 @@ def test_looking_at_held_work_neither_lands_it_nor_changes_the_sessions_flags(ds
     assert dshd.json("attach")["held"] == ["held"]
     assert dshd.json("run", "-c", "--apply", "verified", "more", code=4)["verdict"] == "untested"
     assert list(dshd.project.iterdir()) == []
+
+
+def test_a_command_hides_neither_the_conversation_nor_the_landing_before_it(dshd, model):
+    model.script = [Reply(calls=[bash("touch by-model")]), Reply("Done."), Reply(stall=True)]
+    session = dshd.json("run", "go")["session"]
+    dshd("exec", "touch by-hand")
+    dshd("exec", "ls")
+    assert "bash ls" in dshd("log").stdout
+    assert "by-hand" in dshd("undo").stdout
+
+    assert dshd.detach("-c", "more") == session
+    model.wait_for_stall()
+    dshd("exec", "ls")
+    assert session in dshd("inject", "a note").stdout
+    assert dshd("cancel").stdout == f"Cancelled session {session}.\n"
+    dshd("exec", "ls")
+    assert "by-model" in dshd("undo").stdout

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from dshd.cli.main import main
 from dshd.llm.scripted import Reply
 from tests.support.cli import DSHD, wait_for
 
@@ -46,6 +47,19 @@ def test_a_lone_id_is_taken_for_a_session_and_not_for_text_or_a_path(dshd, model
     assert len(dshd.data("inbox/queued")) == 1
     dshd("apply", session)
     assert dshd.read("made.txt") == ""
+
+
+def test_every_command_that_takes_a_session_takes_it_by_flag_too(dshd):
+    first = dshd.client.send("first", lane="inject").session
+    dshd.client.send("second", lane="inject")
+    for command in (("inject", "more"), ("cancel",), ("audit",), ("rm", "-n")):
+        assert first in dshd(*command, "-s", first[:6]).stdout
+    assert "not both" in dshd("log", first, "-s", first, code=2).stderr
+    assert "not a session's id" in dshd("undo", "-s", "", code=1).stderr
+    for name in main.list_commands(None):
+        parameters = main.get_command(None, name).params
+        if any("SESSION" in (each.metavar or each.name.upper()) for each in parameters):
+            assert any("-s" in each.opts for each in parameters), name
 
 
 @pytest.mark.parametrize("command", [("compact",), ("exec", "-c", "ls"), ("run", "-c", "more")])

@@ -1,7 +1,7 @@
 import os
 import signal
 
-from dshd.cli.commands import upkeep
+from dshd.cli.commands import doctor as doctor_command
 from dshd.llm.scripted import Reply
 
 
@@ -30,9 +30,9 @@ def test_a_daemon_that_hangs_is_reported(own_dshd, monkeypatch):
     own_dshd("daemon", "start")
     pid = own_dshd.json("daemon", "status")["pid"]
     monkeypatch.setenv("DSHD_HOME", str(own_dshd.home))
-    monkeypatch.setattr(upkeep, "_DAEMON_SECONDS", 0.1)
+    monkeypatch.setattr(doctor_command, "_DAEMON_SECONDS", 0.1)
     os.kill(pid, signal.SIGSTOP)
     try:
-        assert "does not answer" in upkeep._check_daemon().found
+        assert "does not answer" in doctor_command._check_daemon().found
     finally:
         os.kill(pid, signal.SIGCONT)

@@ -11,13 +11,13 @@ from acp import schema
 
 from dshd import __version__
 from dshd.bridges.acp.thread import Thread
-from dshd.bridges.waiting import wait_for
-from dshd.bridges.wording import Wording, valid
 from dshd.client import Client
+from dshd.client.threads import in_thread
 from dshd.config.settings import load_user_config
 from dshd.wire.errors import DshdError, NotFound, UsageError
 from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
+from dshd.wording.text import encodable, visible
 
 _CODES = {UsageError: -32602, NotFound: -32002}
 _INTERNAL_ERROR = -32603
@@ -26,9 +26,8 @@ _INTERNAL_ERROR = -32603
 class Agent:
     """The SDK calls these by name, with each field of a request as a keyword."""
 
-    def __init__(self, options: Options, wording: Wording) -> None:
+    def __init__(self, options: Options) -> None:
         self._options = options
-        self._wording = wording
         self._threads: dict[str, Thread] = {}
 
     def on_connect(self, editor: acp.Client) -> None:
@@ -53,8 +52,8 @@ class Agent:
     ) -> schema.NewSessionResponse:
         with _explained():
             client = _client_in(cwd)
-            preface = self._of_editors_servers(client, mcp_servers or ())
-            thread = self._open(client, await wait_for(client.create), preface)
+            preface = self._note_on_servers(client, mcp_servers or ())
+            thread = self._open(client, await in_thread(client.create), preface)
         return schema.NewSessionResponse(session_id=thread.id)
 
     async def load_session(
@@ -62,21 +61,21 @@ class Agent:
     ) -> schema.LoadSessionResponse:
         with _explained():
             client = _client_in(cwd)
-            session = await wait_for(client.session, session_id)
-            if session.id != session_id or session.project != await wait_for(client.project):
+            session = await in_thread(client.session, session_id)
+            if session.id != session_id or session.project != await in_thread(client.project):
                 raise NotFound(f"{cwd} has no session {session_id!r}.", "`dshd ls` lists them.")
-            preface = self._of_editors_servers(client, mcp_servers or ())
+            preface = self._note_on_servers(client, mcp_servers or ())
             await self._open(client, session, preface).replay()
         return schema.LoadSessionResponse()
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _explained():
-            found = await wait_for(_client_in(cwd or "/").sessions, everywhere=cwd is None)
+            found = await in_thread(_client_in(cwd or "/").sessions, everywhere=cwd is None)
         listed = [
             schema.SessionInfo(
                 session_id=session.id,
-                cwd=cwd or valid(os.path.normpath(f"{session.project}/{session.subfolder}")),
-                title=self._wording.visible(session.title),
+                cwd=cwd or encodable(os.path.normpath(f"{session.project}/{session.subfolder}")),
+                title=visible(session.title),
                 updated_at=datetime.fromtimestamp(session.updated / 1000, UTC).isoformat(),
             )
             for session in found
@@ -96,16 +95,19 @@ class Agent:
             await thread.cancel()
 
     def _open(self, client: Client, session: SessionInfo, preface: str) -> Thread:
-        thread = Thread(self._editor, client, session, self._options, self._wording)
+        thread = Thread(self._editor, client, session, self._options)
         thread.preface = preface
         self._threads[session.id] = thread
         return thread
 
-    def _of_editors_servers(self, client: Client, servers: Sequence[Any]) -> str:
-        """None is started: an editor also takes them from the project, which a model can write."""
+    def _note_on_servers(self, client: Client, servers: Sequence[Any]) -> str:
+        """Says which of the editor's MCP servers will be missing.
+
+        dshd starts none of them, as an editor also reads them from files that a model can write.
+        """
         own = load_user_config(client.home).mcp if servers else {}
         if names := ", ".join(server.name for server in servers if server.name not in own):
-            return self._wording.visible(
+            return visible(
                 f"dshd starts only the MCP servers in your own config, and so not: {names}."
                 f"\nTo use one, add it as [mcp.NAME] to {client.home.config_file}."
             )
@@ -124,9 +126,9 @@ def _explained() -> Iterator[None]:
         yield
     except DshdError as error:
         code = _CODES.get(type(error), _INTERNAL_ERROR)
-        raise acp.RequestError(code, valid(str(error))) from error
+        raise acp.RequestError(code, encodable(str(error))) from error
 
 
-async def serve(options: Options, wording: Wording) -> None:
+async def serve(options: Options) -> None:
     """Until the editor hangs up. A turn that is running goes on in the daemon."""
-    await acp.run_agent(cast(acp.Agent, Agent(options, wording)))
+    await acp.run_agent(cast(acp.Agent, Agent(options)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from acp import schema
 
-from dshd.bridges.wording import valid
+from dshd.wording.text import encodable
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
@@ -13,7 +13,7 @@ _HUNK = re.compile(r"^@@ -\S+ \+(\d+).*\n((?:[-+ \\].*\n)*)", re.MULTILINE)
 
 
 def text_block(text: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(text=valid(text))
+    return schema.TextContentBlock(text=encodable(text))
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -32,7 +32,7 @@ def edits(path: Path, diff: str) -> tuple[list[Content], int | None]:
     is_new = diff.startswith("--- /dev/null")
     content: list[Content] = [
         schema.FileEditToolCallContent(
-            path=valid(str(path)),
+            path=encodable(str(path)),
             old_text=None if is_new else _side(body, "-"),
             new_text=_side(body, "+"),
         )
@@ -43,4 +43,4 @@ def edits(path: Path, diff: str) -> tuple[list[Content], int | None]:
 
 def _side(hunk: str, sign: str) -> str:
     lines = re.findall(rf"^[ {sign}](.*)\n(\\)?", hunk, re.MULTILINE)
-    return valid("".join(text if unended else f"{text}\n" for text, unended in lines))
+    return encodable("".join(text if unended else f"{text}\n" for text, unended in lines))

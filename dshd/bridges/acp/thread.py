@@ -11,9 +11,9 @@ from anyio.abc import TaskGroup
 
 from dshd.bridges.acp.prompts import as_input
 from dshd.bridges.acp.updates import Update, Updates
-from dshd.bridges.waiting import answer, each, wait_for
-from dshd.bridges.wording import SCOPES, Wording
+from dshd.bridges.asks import answer, chosen_scope, how_to_answer, ways_to_allow
 from dshd.client import Client
+from dshd.client.threads import each, in_thread
 from dshd.wire.api import TurnReport
 from dshd.wire.errors import Conflict, DshdError
 from dshd.wire.events import Event, Payload
@@ -35,12 +35,7 @@ _DENY = schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once
 
 class Thread:
     def __init__(
-        self,
-        editor: acp.Client,
-        client: Client,
-        session: SessionInfo,
-        options: Options,
-        wording: Wording,
+        self, editor: acp.Client, client: Client, session: SessionInfo, options: Options
     ) -> None:
         self.id = session.id
         self.preface = ""  # said before the next reply
@@ -48,7 +43,7 @@ class Thread:
         self._client = client
         self._root = Path(session.project)
         self._options = options
-        self._updates = Updates(session, wording)
+        self._updates = Updates(session)
         self._next_seq = 0
         self._own_input: int | None = None  # which the editor has shown already
         self._asks: dict[str, ApprovalAsked] = {}  # those that are open
@@ -67,7 +62,7 @@ class Thread:
         try:
             await self._hand_over(blocks)
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._pass_on, cancelled)
+                tasks.start_soon(self._cancel_when, cancelled)
                 report = await self._follow(tasks)
                 tasks.cancel_scope.cancel()
         except ExceptionGroup as group:
@@ -80,12 +75,12 @@ class Thread:
         if self._cancelled:
             self._cancelled.set()
         else:
-            await wait_for(self._client.cancel, self.id)
+            await in_thread(self._client.cancel, self.id)
 
-    async def _pass_on(self, cancelled: anyio.Event) -> None:
+    async def _cancel_when(self, cancelled: anyio.Event) -> None:
         await cancelled.wait()
         with anyio.CancelScope(shield=True):  # or it could reach the next turn
-            await wait_for(self._client.cancel, self.id)
+            await in_thread(self._client.cancel, self.id)
 
     async def _hand_over(self, blocks: Sequence[object]) -> None:
         """A prompt is the answer to an open question, or else the next task."""
@@ -100,7 +95,7 @@ class Thread:
                 return
             text = "These images go with my answer."
         lane: Lane = "steer" if question else "followup"
-        accepted = await wait_for(self._client.send, text, self.id, lane, self._options, images)
+        accepted = await in_thread(self._client.send, text, self.id, lane, self._options, images)
         self._own_input = accepted.seq
 
     @property
@@ -142,20 +137,19 @@ class Thread:
 
     async def _is_open(self, ask: ApprovalAsked) -> bool:
         """The log may have moved on, as when this catches up with another client's turn."""
-        waiting = await wait_for(self._client.approvals)
-        return ask.id in self._asks and any(each.id == ask.id for each in waiting)
+        waiting = await in_thread(self._client.approvals)
+        return ask.id in self._asks and any(other.id == ask.id for other in waiting)
 
     async def _put(self, ask: ApprovalAsked) -> None:
         if ask.kind == "question" or not await self._is_open(ask):
             return
-        scopes = [scope for scope in SCOPES if scope == "once" or ask.remembers]
         options = [
             schema.PermissionOption(
                 option_id=scope,
-                name=SCOPES[scope],
+                name=label,
                 kind="allow_once" if scope == "once" else "allow_always",
             )
-            for scope in scopes
+            for scope, label in ways_to_allow(ask).items()
         ]
         dialog = self._shown[ask.id] = anyio.CancelScope()
         with dialog:
@@ -166,12 +160,10 @@ class Thread:
                     options=[*options, _DENY],
                 )
             except (acp.RequestError, ValueError):
-                cure = f"Waiting for approval. See `dshd approvals`, then `dshd approve {ask.id}`."
-                await self._send([self._updates.remark(cure)])
+                await self._send([self._updates.remark(how_to_answer(ask))])
                 return
             if isinstance(reply.outcome, schema.AllowedOutcome):  # which means only "selected"
-                chosen = next((s for s in scopes if s == reply.outcome.option_id), None)
-                await answer(self._client, ask.id, chosen)
+                await answer(self._client, ask.id, chosen_scope(ask, reply.outcome.option_id))
             else:
                 await self.cancel()
 

@@ -10,7 +10,6 @@ from acp import schema
 from pydantic import TypeAdapter
 
 from dshd.bridges.acp.blocks import Content, edits, fenced, text_block, verbatim
-from dshd.bridges.wording import Wording, valid
 from dshd.policy.actions import WORKSPACE
 from dshd.wire.chunks import ReasoningDelta, TextDelta
 from dshd.wire.events import Payload, loop
@@ -18,6 +17,10 @@ from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, PolicyDecisi
 from dshd.wire.events.session import InboxQueued
 from dshd.wire.notices import Notice
 from dshd.wire.sessions import SessionInfo
+from dshd.wording.asks import grounds
+from dshd.wording.calls import call_title
+from dshd.wording.happenings import happening
+from dshd.wording.text import encodable, is_diff, visible
 
 Update = (
     schema.UserMessageChunk
@@ -50,9 +53,8 @@ class _Row:
 
 
 class Updates:
-    def __init__(self, session: SessionInfo, wording: Wording) -> None:
+    def __init__(self, session: SessionInfo) -> None:
         self._session = session
-        self._wording = wording
         self._calls: dict[str, _Row] = {}  # those that are open, by call id
         self._asks: dict[str, _Row] = {}  # each open ask's call, or a row of its own
         self._aside = False
@@ -89,10 +91,10 @@ class Updates:
 
     def to_approve(self, ask: ApprovalAsked) -> schema.ToolCallUpdate:
         """All of the subject, never cut: what runs is what was shown."""
-        language = "diff" if ask.subject.startswith(("diff ", "--- ")) else ""
-        content: list[Any] = [verbatim(self._wording.visible(ask.subject), language)]
-        if grounds := self._wording.grounds(ask):
-            content.append(verbatim(grounds))
+        language = "diff" if is_diff(ask.subject) else ""
+        content: list[Any] = [verbatim(visible(ask.subject), language)]
+        if lines := grounds(ask):
+            content.append(verbatim("\n".join(lines)))
         row = self._asks[ask.id]
         return schema.ToolCallUpdate(tool_call_id=row.id, title=row.title, content=content)
 
@@ -114,7 +116,7 @@ class Updates:
         return schema.AgentMessageChunk(content=text_block(gap + text))
 
     def _start(self, row_id: str, call: loop.ToolCall) -> Update:
-        title = self._wording.visible(self._wording.call_title(call.name, call.arguments))
+        title = visible(call_title(call.name, call.arguments))
         self._calls[call.call_id] = _Row(row_id, title)
         arguments = _parsed(call.arguments)
         path = self._on_host(arguments.get("path"))
@@ -123,7 +125,7 @@ class Updates:
             title=title,
             kind=_KINDS.get(call.name, "other"),
             status="pending",
-            locations=[schema.ToolCallLocation(path=valid(str(path)))] if path else None,
+            locations=[schema.ToolCallLocation(path=encodable(str(path)))] if path else None,
             raw_input=arguments,
         )
 
@@ -138,7 +140,7 @@ class Updates:
         content: list[Content] = []
         if display.diff and (path := self._on_host(posixpath.join(WORKSPACE, display.path or ""))):
             content, line = edits(path, display.diff)
-            ended.locations = [schema.ToolCallLocation(path=valid(str(path)), line=line)]
+            ended.locations = [schema.ToolCallLocation(path=encodable(str(path)), line=line)]
         if not result.concluded:
             ended.content = list(content or [verbatim(result.content)])
         yield ended
@@ -148,7 +150,7 @@ class Updates:
             yield schema.AgentPlanUpdate(
                 entries=[
                     schema.PlanEntry(
-                        content=valid(todo.text), status=todo.status, priority="medium"
+                        content=encodable(todo.text), status=todo.status, priority="medium"
                     )
                     for todo in display.todos
                 ]
@@ -163,7 +165,7 @@ class Updates:
                 yield from self._asked(data)
             case ApprovalDecided(id=ask, closing=closing):
                 yield from self._decided(ask, approved=closing == "approved")
-            case _ if told := self._wording.happening(data, self._session.id):
+            case _ if told := happening(data, self._session.id):
                 yield self.remark(told)
 
     def _asked(self, ask: ApprovalAsked) -> Iterator[Update]:
@@ -173,7 +175,7 @@ class Updates:
         elif ask.kind == "call" and ask.call_id in self._calls:
             self._asks[ask.id] = self._calls[ask.call_id]
         else:
-            row = self._asks[ask.id] = _Row(f"ask-{ask.id}", self._wording.visible(ask.title))
+            row = self._asks[ask.id] = _Row(f"ask-{ask.id}", visible(ask.title))
             kind = _ASK_KINDS.get(ask.kind, "other")
             yield schema.ToolCallStart(
                 tool_call_id=row.id, title=row.title, kind=kind, status="pending"
@@ -199,6 +201,6 @@ class Updates:
 
 def _parsed(arguments: str) -> dict[str, Any]:
     try:
-        return _OBJECT.validate_json(valid(arguments))
+        return _OBJECT.validate_json(encodable(arguments))
     except ValueError:
         return {}

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 import anyio
 from mcp import types
 
-from dshd.bridges.waiting import each, wait_for
-from dshd.bridges.wording import Wording, valid
 from dshd.client import Client
-from dshd.client.typed import Item
+from dshd.client.client import Item
+from dshd.client.threads import each, in_thread
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import ToolResult, TurnCancel, TurnStart
@@ -17,6 +16,8 @@ from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
 from dshd.wire.events.session import InboxQueued
 from dshd.wire.events.workspace import BroughtIn, Lost
 from dshd.wire.notices import Notice
+from dshd.wording.happenings import happening
+from dshd.wording.text import encodable
 
 News = Notice | ApprovalAsked | ApprovalDecided
 
@@ -25,7 +26,7 @@ _TOLD_OTHERWISE = (ApprovalDecided, BroughtIn, Lost, TurnCancel)
 
 
 def text_result(text: str, *, failed: bool = False) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=valid(text))], is_error=failed)
+    return types.CallToolResult(content=[types.TextContent(text=encodable(text))], is_error=failed)
 
 
 class Call:
@@ -38,12 +39,12 @@ class Call:
         self.result = text_result("The call was cancelled before it began.", failed=True)
 
     async def follow(
-        self, client: Client, session: str, items: Iterator[Item], wording: Wording
+        self, client: Client, session: str, items: Iterator[Item]
     ) -> types.CallToolResult:
         async def pass_on_cancel() -> None:
             await self.cancelled.wait()
             with anyio.CancelScope(shield=True):  # or it could reach the next call
-                await wait_for(client.cancel, session)
+                await in_thread(client.cancel, session)
 
         def urgent() -> Iterator[News | TurnStart | TurnReport]:
             """The rest is kept for the result, with no trip from the reading thread."""
@@ -65,7 +66,7 @@ class Call:
                     case _:
                         self._pass_on(item)
             tasks.cancel_scope.cancel()
-        return _result(events, report, wording)
+        return _result(events, report)
 
     def _pass_on(self, news: News) -> None:
         if isinstance(news, ApprovalAsked):
@@ -75,7 +76,7 @@ class Call:
         self.tell.send_nowait(news)
 
 
-def _result(events: list[Payload], report: TurnReport, wording: Wording) -> types.CallToolResult:
+def _result(events: list[Payload], report: TurnReport) -> types.CallToolResult:
     """The tool's own output, and then what dshd did around it."""
     content: list[types.ContentBlock] = []
     notes: list[str | None] = []
@@ -83,15 +84,15 @@ def _result(events: list[Payload], report: TurnReport, wording: Wording) -> type
     for data in events:
         if isinstance(data, ToolResult):
             outcome = data.outcome
-            content.append(types.TextContent(text=valid(data.content)))
+            content.append(types.TextContent(text=encodable(data.content)))
             for image in data.images or ():
                 content.append(types.ImageContent(data=image.data, mime_type=image.media_type))
         elif isinstance(data, InboxQueued) and data.origin == "dshd":
             notes.append(data.text)
         elif not isinstance(data, _TOLD_OTHERWISE):
-            notes.append(wording.happening(data, report.session))
+            notes.append(happening(data, report.session))
     notes.append("The call was cancelled." if report.reason == "aborted" else report.message)
     if said := "\n".join(filter(None, notes)):
-        content.append(types.TextContent(text=valid(f"[dshd]\n{said}")))
+        content.append(types.TextContent(text=encodable(f"[dshd]\n{said}")))
     failed = outcome != "ok" or report.reason != "completed"
     return types.CallToolResult(content=content, is_error=failed)

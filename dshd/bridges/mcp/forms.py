@@ -3,8 +3,10 @@
 from mcp import types
 from mcp.server.session import ServerSession
 
-from dshd.bridges.wording import SCOPES, Wording
+from dshd.bridges.asks import chosen_scope, ways_to_allow
 from dshd.wire.events.policy import ApprovalAsked, Scope
+from dshd.wording.asks import grounds
+from dshd.wording.text import visible
 
 
 def shows_forms(session: ServerSession) -> bool:
@@ -12,17 +14,17 @@ def shows_forms(session: ServerSession) -> bool:
     return able is not None and (able.form is not None or able.url is None)
 
 
-def form_for(ask: ApprovalAsked, wording: Wording) -> types.ElicitRequest:
+def form_for(ask: ApprovalAsked) -> types.ElicitRequest:
     """All of the subject, never cut: what runs is what was shown."""
-    scopes = _scopes(ask)
-    choice = {"enum": scopes, "enumNames": [SCOPES[scope] for scope in scopes]}
+    ways = ways_to_allow(ask)
+    choice = {"enum": list(ways), "enumNames": list(ways.values())}
     # Never without a field to fill in: a client may accept such a form without showing it.
     fields = {"scope": {"type": "string", "title": "For how long", **choice}}
-    parts = (f"dshd: {ask.title}", ask.subject.rstrip("\n"), wording.grounds(ask))
+    parts = (f"dshd: {ask.title}", ask.subject.rstrip("\n"), "\n".join(grounds(ask)))
     return types.ElicitRequest(
         params=types.ElicitRequestFormParams(
             mode="form",
-            message=wording.visible("\n\n".join(filter(None, parts))),
+            message=visible("\n\n".join(filter(None, parts))),
             requested_schema={"type": "object", "properties": fields, "required": ["scope"]},
         )
     )
@@ -32,9 +34,4 @@ def scope_of(ask: ApprovalAsked, reply: object) -> Scope | None:
     """None is a no, as is anything but an accepted form with one of its choices."""
     if not isinstance(reply, types.ElicitResult) or reply.action != "accept":
         return None
-    chosen = (reply.content or {}).get("scope")
-    return next((scope for scope in _scopes(ask) if scope == chosen), None)
-
-
-def _scopes(ask: ApprovalAsked) -> list[Scope]:
-    return list(SCOPES) if ask.remembers else ["once"]
+    return chosen_scope(ask, (reply.content or {}).get("scope"))

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from mcp import types
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from dshd.bridges.wording import Wording
 from dshd.client import Client
 from dshd.wire.errors import Conflict, UsageError
 from dshd.wire.events import Event
 from dshd.wire.events.loop import ToolCall, ToolResult
+from dshd.wording.calls import call_title
+from dshd.wording.happenings import happening
 
 _LONGEST_DIFF = 60_000
 _LONGEST_LIST = 200
@@ -23,7 +24,7 @@ class Review(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     @abstractmethod
-    def run(self, client: Client, session: str, wording: Wording) -> str: ...
+    def run(self, client: Client, session: str) -> str: ...
 
 
 class Diff(Review):
@@ -31,7 +32,7 @@ class Diff(Review):
 
     held: bool = Field(False, description="Only what is held, and has not reached the user.")
 
-    def run(self, client: Client, session: str, wording: Wording) -> str:
+    def run(self, client: Client, session: str) -> str:
         patch = client.patch(session, held=self.held)
         if len(patch) <= _LONGEST_DIFF:
             return patch.decode(errors="replace") or "No changes."
@@ -45,16 +46,16 @@ class Log(Review):
 
     last: int = Field(20, ge=1, le=_LONGEST_LIST, description="How many of the latest calls.")
 
-    def run(self, client: Client, session: str, wording: Wording) -> str:
+    def run(self, client: Client, session: str) -> str:
         calls: deque[list[str]] = deque(maxlen=self.last)
         for item in client.events(session):
             match item:
                 case Event(data=ToolCall(turn=turn, name=name, arguments=arguments)):
-                    calls.append([f"{turn}. {wording.call_title(name, arguments)}"])
+                    calls.append([f"{turn}. {call_title(name, arguments)}"])
                 case Event(data=ToolResult(outcome=outcome, exit_code=code)) if calls:
                     calls[-1].append(f"{outcome}, exit code {code}" if code else outcome)
                 case Event(data=data) if calls:
-                    calls[-1] += wording.happening(data, session).splitlines()
+                    calls[-1] += happening(data, session).splitlines()
         listed = ("\n   ".join(lines) for lines in calls)
         return "\n".join([f"Session {session}. The user sees it with `dshd log`.", *listed])
 
@@ -62,7 +63,7 @@ class Log(Review):
 class Undo(Review):
     """Take back the latest landing that still stands, keeping the user's edits since."""
 
-    def run(self, client: Client, session: str, wording: Wording) -> str:
+    def run(self, client: Client, session: str) -> str:
         undone = client.undo(session)
         if undone.conflicts:
             raise Conflict(

@@ -13,16 +13,17 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 
 from dshd import __version__
+from dshd.bridges.asks import answer, how_to_answer
 from dshd.bridges.mcp.call import Call, text_result
 from dshd.bridges.mcp.forms import form_for, scope_of, shows_forms
 from dshd.bridges.mcp.review import REVIEWS, parse_review, review_tools
-from dshd.bridges.waiting import answer, wait_for
-from dshd.bridges.wording import Wording, valid
 from dshd.client import Client
+from dshd.client.threads import in_thread
 from dshd.wire.errors import DshdError, NotFound
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
 from dshd.wire.notices import Notice
 from dshd.wire.options import Options
+from dshd.wording.text import encodable, visible
 
 Context = ServerRequestContext[Any]
 Answer = types.CallToolResult | types.InputRequiredResult
@@ -34,22 +35,18 @@ _INSTRUCTIONS = (
     "files after it, unless its result says that they are held. Policy may refuse a call, or put "
     "it to the user."
 )
-_FORM_SECONDS = 120  # a client says nothing when it drops a form, so a waiting call ends it
+_FORM_SECONDS = 120  # a client that drops a form does not say so
 
 
 class Lender:
+    """Answers the MCP client's requests, with the tools of one session."""
+
     def __init__(
-        self,
-        client: Client,
-        session: str | None,
-        options: Options,
-        wording: Wording,
-        tasks: TaskGroup,
+        self, client: Client, session: str | None, options: Options, tasks: TaskGroup
     ) -> None:
         self._client = client
         self._session = session  # made for the first call: clients start servers they never use
         self._options = options
-        self._wording = wording
         self._tasks = tasks
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._at_a_form: dict[str, Call] = {}  # by ask; no request of the client's is open
@@ -58,9 +55,9 @@ class Lender:
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         try:
-            offered = await wait_for(self._client.tools)
+            offered = await in_thread(self._client.tools)
         except DshdError as error:
-            raise MCPError(types.INTERNAL_ERROR, valid(str(error))) from error
+            raise MCPError(types.INTERNAL_ERROR, encodable(str(error))) from error
         lent = [
             types.Tool(
                 name=tool.name,
@@ -99,7 +96,9 @@ class Lender:
                 self._one_at_a_time.release()
 
     async def _wait_for_room(self) -> None:
-        async def end_forsaken_calls() -> None:
+        """Wait for the call before. If its form is never sent back, that call is cancelled."""
+
+        async def cancel_calls_left_at_a_form() -> None:
             while True:
                 waiting = dict(self._at_a_form)
                 await anyio.sleep(_FORM_SECONDS)
@@ -108,24 +107,24 @@ class Lender:
                         waiting[ask].cancelled.set()
 
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(end_forsaken_calls)
+            tasks.start_soon(cancel_calls_left_at_a_form)
             await self._one_at_a_time.acquire()
             tasks.cancel_scope.cancel()
 
     async def _carry_out(
         self, call: Call, name: str, arguments: dict[str, Any]
     ) -> types.CallToolResult:
-        client, wording = self._client, self._wording
-        session = self._session = self._session or (await wait_for(client.create)).id
-        self._names = self._names or [*(t.name for t in await wait_for(client.tools)), *REVIEWS]
+        client = self._client
+        session = self._session = self._session or (await in_thread(client.create)).id
+        self._names = self._names or [*(t.name for t in await in_thread(client.tools)), *REVIEWS]
         if name not in self._names:
             listed = ", ".join(self._names)
             raise NotFound(f"There is no tool named {name!r} here.", f"The tools are: {listed}.")
         if name in REVIEWS:
             review = parse_review(name, arguments)
-            return text_result(await wait_for(review.run, client, session, wording))
+            return text_result(await in_thread(review.run, client, session))
         items = client.call_tool(name, arguments, session, self._options)
-        return await call.follow(client, session, items, wording)
+        return await call.follow(client, session, items)
 
     async def _attend(self, peer: ServerSession, call: Call) -> types.InputRequiredResult | None:
         """Pass on a call's news until it ends, or until the client must come back with a form."""
@@ -152,7 +151,7 @@ class Lender:
 
     def _send_back_for(self, call: Call, ask: ApprovalAsked) -> types.InputRequiredResult:
         self._at_a_form[ask.id] = call
-        requests: types.InputRequests = {ask.id: form_for(ask, self._wording)}
+        requests: types.InputRequests = {ask.id: form_for(ask)}
         return types.InputRequiredResult(input_requests=requests, request_state=ask.id)
 
     async def _elicit(
@@ -160,7 +159,7 @@ class Lender:
     ) -> None:
         with shown:
             try:
-                reply = await peer.send_request(form_for(ask, self._wording), types.ElicitResult)
+                reply = await peer.send_request(form_for(ask), types.ElicitResult)
             except (MCPError, ValueError):
                 await self._point_to_terminal(peer, ask)
             else:
@@ -172,18 +171,18 @@ class Lender:
                 await answer(self._client, ask, scope_of(asked, reply))
 
     async def _point_to_terminal(self, peer: ServerSession, ask: ApprovalAsked) -> None:
-        waiting = f"Waiting for approval. See `dshd approvals`, then `dshd approve {ask.id}`."
+        waiting = how_to_answer(ask)
         print(f"dshd: {waiting}", file=sys.stderr)
         await self._report(peer, waiting)
 
     async def _report(self, peer: ServerSession, text: str) -> None:
-        await peer.report_progress(next(self._progress), message=self._wording.visible(text))
+        await peer.report_progress(next(self._progress), message=visible(text))
 
 
-async def serve(client: Client, session: str | None, options: Options, wording: Wording) -> None:
+async def serve(client: Client, session: str | None, options: Options) -> None:
     """Until the client hangs up, which cancels any call."""
     async with stdio_server() as (incoming, outgoing), anyio.create_task_group() as tasks:
-        lender = Lender(client, session, options, wording, tasks)
+        lender = Lender(client, session, options, tasks)
         server: Server[Any] = Server(
             "dshd",
             version=__version__,

@@ -1,20 +1,18 @@
 """The chat's link to the daemon. It shows only what the log says, so other clients show up too."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
 from dshd.cli.attachments import Attachment, with_attachments
-from dshd.cli.chat.requests import each_item, in_thread
 from dshd.cli.chat.scrollback import Scrollback
 from dshd.cli.chat.standing import Standing
 from dshd.cli.chat.testing import TestRun
-from dshd.cli.text import count
 from dshd.client import Client
+from dshd.client.client import Item
 from dshd.client.connection import NEW
-from dshd.client.typed import Item
+from dshd.client.threads import in_thread, read_stream
 from dshd.config.models import resolve_model
 from dshd.config.settings import load_user_config
 from dshd.wire.api import TurnReport
@@ -25,6 +23,7 @@ from dshd.wire.events.policy import ApprovalAsked
 from dshd.wire.messages import Image
 from dshd.wire.options import Options
 from dshd.wire.sessions import SessionInfo
+from dshd.wording.text import count
 
 _RETRY_SECONDS = 0.5
 
@@ -81,9 +80,15 @@ class Conversation:
             body = with_attachments(text, self.attached)
             images = [Image(**image) for image in body["images"]]
             attached, self.attached = self.attached, []
-            send = partial(self.client.send, body["text"], self.session or NEW, "steer")
             try:
-                accepted = await in_thread(partial(send, self.options, images))
+                accepted = await in_thread(
+                    self.client.send,
+                    body["text"],
+                    self.session or NEW,
+                    "steer",
+                    self.options,
+                    images,
+                )
             except DshdError:
                 if attached:  # they may be why it failed
                     self.scrollback.note("The files are no longer attached: /file adds them again.")
@@ -107,7 +112,7 @@ class Conversation:
             return
         async with self.in_order:
             if self.session and not self.offline:
-                await in_thread(partial(self.client.cancel, self.session))
+                await in_thread(self.client.cancel, self.session)
 
     def resume(self, info: SessionInfo, *, show_last_turn: bool = True) -> None:
         if show_last_turn and info.turns > 1:
@@ -135,10 +140,10 @@ class Conversation:
             while True:
                 try:
                     if start != 0 and not self._next_seq:
-                        past, self._next_seq = await in_thread(partial(self._past, session, start))
+                        past, self._next_seq = await in_thread(self._past, session, start)
                         for event in past:
                             self.standing.see(event)
-                    await each_item(self.client, stream, self._see)
+                    await read_stream(self.client, stream, self._see)
                 except NotFound:
                     self.scrollback.note(f"Session {session} was removed.", "yellow")
                     self.switch_to(None)

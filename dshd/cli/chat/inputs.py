@@ -13,9 +13,9 @@ from prompt_toolkit.history import FileHistory
 
 from dshd.cli.chat.completer import ChatCompleter
 from dshd.cli.chat.conversation import Conversation
-from dshd.cli.chat.requests import in_thread
 from dshd.cli.chat.slash import Leave, obey
 from dshd.cli.prompt import read_answer
+from dshd.client.threads import in_thread
 from dshd.config.socket import open_state_file
 from dshd.wire.errors import DshdError
 from dshd.wire.events.policy import ApprovalAsked
@@ -64,8 +64,7 @@ class Inputs:
         if not (self.ask and (answer := read_answer(self.ask, self.answer.text.strip()))):
             self.hint = "That is none of the choices. Esc goes back to your message."
             return
-        request = partial(self._chat.client.answer, self.ask.id, **dict(answer))
-        self.start(partial(in_thread, request))
+        self.start(partial(in_thread, self._chat.client.answer, self.ask.id, **dict(answer)))
         self.answer.reset()
         self.switch()
 

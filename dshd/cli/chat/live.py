@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Iterator
 
-from dshd.cli.calls import Line, call_title
 from dshd.cli.chat.conversation import Conversation
 from dshd.cli.chat.markdown import markdown_lines
 from dshd.cli.chat.scrollback import width
 from dshd.cli.chat.standing import Standing
-from dshd.cli.text import one_line, styled
+from dshd.cli.terminal import styled
+from dshd.wording.calls import call_title
+from dshd.wording.text import Line, one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _OUTPUT_LINES = 5

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from dshd.cli.text import visible
+from dshd.wording.text import visible
 
 # Rich would drop HTML such as `List<int>`, link definitions and the addresses of images.
 _PARSER = (

@@ -33,7 +33,7 @@ from dshd.cli.chat.inputs import Inputs
 from dshd.cli.chat.keys import Keys
 from dshd.cli.chat.live import live_lines, status_line
 from dshd.cli.prompt import choices
-from dshd.cli.text import say, styled
+from dshd.cli.terminal import say, styled
 from dshd.client import Client
 from dshd.wire.errors import DshdError
 from dshd.wire.options import Options

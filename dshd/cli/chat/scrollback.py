@@ -5,18 +5,19 @@ import shutil
 from collections import deque
 from collections.abc import Iterable
 
-from dshd.cli.calls import Line, call_title, display_lines, last_lines
 from dshd.cli.chat.blocks import Block, Blocks
 from dshd.cli.chat.markdown import markdown_lines
-from dshd.cli.prompt import ask_lines
-from dshd.cli.text import count, diff_style, lines_of, one_line, styled
-from dshd.cli.timeline import Narrator, message_lines
-from dshd.cli.verdicts import verdict_style
-from dshd.cli.watch import closing_line
+from dshd.cli.terminal import styled
+from dshd.cli.timeline import message_lines
 from dshd.wire.api import TurnReport
 from dshd.wire.chunks import ReasoningDelta, TextDelta
 from dshd.wire.events import Event, Payload, loop
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
+from dshd.wording.asks import ask_lines
+from dshd.wording.calls import call_title, display_lines, last_lines
+from dshd.wording.happenings import Narrator
+from dshd.wording.text import Line, count, diff_style, is_diff, lines_of, one_line
+from dshd.wording.verdicts import closing_line, verdict_style
 
 _KEPT_FOLDS = 50
 _SLOW_MS = 1000
@@ -53,8 +54,9 @@ class Scrollback:
             self.note("Nothing more is folded.")
             return
         title, text = self._folds.pop()
-        is_diff = text.startswith("--- ")
-        body = ((f"  {line}", diff_style(line) if is_diff else "dim") for line in lines_of(text))
+        body = (
+            (f"  {line}", diff_style(line) if is_diff(text) else "dim") for line in lines_of(text)
+        )
         self.tell([(f"▾ {title}", "bold"), *body])
 
     def report(self, report: TurnReport) -> None:

@@ -3,18 +3,17 @@
 import os
 import re
 import shlex
-from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 from dshd.cli.attachments import attach_file
 from dshd.cli.chat.conversation import Conversation
-from dshd.cli.chat.requests import in_thread
-from dshd.cli.happenings import path_lines
-from dshd.cli.text import diff_style, lines_of, one_line
+from dshd.client.threads import in_thread
 from dshd.config.toml import nearest
 from dshd.wire.api import Applied
-from dshd.wire.errors import Conflict, UsageError
+from dshd.wire.errors import UsageError
+from dshd.wording.files import REVERT_EDITS, conflict_in, still_held_lines
+from dshd.wording.text import diff_style, lines_of, one_line
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /usr/bin
 _KEYS = {
@@ -37,14 +36,14 @@ async def _diff(chat: Conversation, which: str) -> None:
     if not re.fullmatch(r"|(--)?held|[1-9][0-9]{0,8}", which):
         raise UsageError(f"/diff cannot show {which!r}.", "Give `held`, or a turn's number.")
     turn = int(which) if which.isdigit() else None
-    patch = await in_thread(partial(chat.client.patch, chat.started, turn, held="held" in which))
+    patch = await in_thread(chat.client.patch, chat.started, turn, held="held" in which)
     lines = lines_of(patch.decode(errors="surrogateescape"))
     chat.scrollback.tell([(line, diff_style(line)) for line in lines] or [("No changes.", "dim")])
 
 
 async def _apply(chat: Conversation, paths: str) -> None:
     """[PATH...]: Land held work."""
-    applied = await in_thread(partial(chat.client.apply, chat.started, _paths(paths)))
+    applied = await in_thread(chat.client.apply, chat.started, _paths(paths))
     if applied == Applied():
         chat.scrollback.note("Nothing is held.")
     _tell_obstacles(chat, applied, "Ask the model to resolve the conflicts.")
@@ -52,8 +51,8 @@ async def _apply(chat: Conversation, paths: str) -> None:
 
 async def _undo(chat: Conversation, _: str) -> None:
     """: Take back the latest landing."""
-    undone = await in_thread(partial(chat.client.undo, chat.started))
-    _tell_obstacles(chat, undone, "Revert your edits to those lines, then try again.")
+    undone = await in_thread(chat.client.undo, chat.started)
+    _tell_obstacles(chat, undone, REVERT_EDITS)
 
 
 async def _test(chat: Conversation, command: str) -> None:
@@ -64,7 +63,7 @@ async def _test(chat: Conversation, command: str) -> None:
 
 async def _compact(chat: Conversation, _: str) -> None:
     """: Replace the conversation so far with a summary."""
-    await in_thread(partial(deque, chat.client.compact(chat.started), 0))
+    await in_thread(list, chat.client.compact(chat.started))  # the chat's own stream shows it
 
 
 async def _fork(chat: Conversation, turn: str) -> None:
@@ -73,7 +72,7 @@ async def _fork(chat: Conversation, turn: str) -> None:
         raise UsageError(f"{turn!r} is not a turn's number.", "Give one such as 2, or none.")
     async with chat.in_order:
         origin = chat.started
-        fork = await in_thread(partial(chat.client.fork, origin, int(turn) if turn else None))
+        fork = await in_thread(chat.client.fork, origin, int(turn) if turn else None)
         chat.resume(fork, show_last_turn=False)
     chat.scrollback.note(f"You are in the fork {fork.id}. `dshd chat -s {origin}` goes back.")
 
@@ -154,7 +153,6 @@ def _paths(words: str) -> list[str]:
 def _tell_obstacles(chat: Conversation, applied: Applied, cure: str) -> None:
     """What was written is told by the log."""
     for kept in applied.kept:
-        chat.scrollback.tell([(f"Still held. {kept.why}", "yellow"), *path_lines(kept.paths)])
+        chat.scrollback.tell(still_held_lines(kept.paths, kept.why))
     if applied.conflicts:
-        names = ", ".join(map(one_line, applied.conflicts))
-        raise Conflict(f"Nothing was written, since your own edits conflict in: {names}.", cure)
+        raise conflict_in(applied.conflicts, cure)

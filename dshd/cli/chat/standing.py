@@ -1,6 +1,6 @@
 """Where a session stands, as its events tell it, whichever client drives it."""
 
-from dshd.client.typed import Item
+from dshd.client.client import Item
 from dshd.wire.events import Event, Payload, loop, policy, session
 from dshd.wire.messages import Route, Usage
 from dshd.wire.notices import Notice

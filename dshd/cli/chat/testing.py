@@ -4,21 +4,21 @@ from functools import partial
 
 import anyio
 
-from dshd.cli.calls import last_lines
-from dshd.cli.chat.requests import each_item
 from dshd.cli.chat.scrollback import Scrollback
 from dshd.cli.chat.standing import Standing
-from dshd.cli.happenings import describe
-from dshd.cli.prompt import ask_lines
-from dshd.cli.test_results import outcome_lines
-from dshd.cli.text import lines_of
 from dshd.client import Client
-from dshd.client.typed import Item
+from dshd.client.client import Item
+from dshd.client.threads import read_stream
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Event
 from dshd.wire.events.policy import ApprovalAsked
 from dshd.wire.events.verify import SuiteFinished
 from dshd.wire.options import Options
+from dshd.wording.asks import ask_lines
+from dshd.wording.calls import last_lines
+from dshd.wording.happenings import describe
+from dshd.wording.text import lines_of
+from dshd.wording.verdicts import outcome_lines
 
 
 class TestRun:
@@ -30,7 +30,7 @@ class TestRun:
     async def run(self, client: Client, options: Options) -> None:
         stream = partial(Client.test_events, options=options, fresh=True)
         with self.scope:
-            await each_item(client, stream, self._see)
+            await read_stream(client, stream, self._see)
         if self.scope.cancelled_caught:
             self._scrollback.note("The tests were cancelled.", "yellow")
 

@@ -1,28 +1,30 @@
-"""Commands that answer asks, and manage the answers that were remembered."""
+"""Commands that list asks and answer them."""
 
 import json
 
 import click
 
 from dshd.cli import options
-from dshd.cli.prompt import show_ask
-from dshd.cli.text import say, say_table
-from dshd.client import Client
-from dshd.wire.events.policy import Scope
+from dshd.cli.terminal import say, say_lines
+from dshd.client.connection import Connection, id_path
 
 
 @click.command()
 @options.json_flag
 def approvals(as_json: bool) -> None:
     """List what waits for your answer, in every session."""
-    asks = Client().approvals()
+    asks = Connection().call("GET", "/approvals")
     if as_json:
-        say(json.dumps([ask.model_dump() for ask in asks]))
-        return
-    for ask in asks:
-        show_ask(ask)
-        say(f"  session {ask.session} in {ask.project}\n", "dim")
-    say("Answer with `dshd approve ID` or `dshd deny ID`." if asks else "Nothing waits for you.")
+        say(json.dumps(asks))
+    elif asks:
+        from dshd.wire.approvals import OpenAsk
+        from dshd.wording.asks import ask_lines
+
+        for ask in map(OpenAsk.model_validate, asks):
+            say_lines([*ask_lines(ask), (f"  session {ask.session} in {ask.project}\n", "dim")])
+        say("Answer with `dshd approve ID` or `dshd deny ID`.")
+    else:
+        say("Nothing waits for you.")
 
 
 @click.command()
@@ -35,7 +37,7 @@ def approvals(as_json: bool) -> None:
     help="Remember the narrowest rule that covers it, for the session or the project.",
 )
 @click.option("--answer", metavar="TEXT", help="Your answer, if the model asked a question.")
-def approve(ask: str, scope: Scope, answer: str | None) -> None:
+def approve(ask: str, scope: str, answer: str | None) -> None:
     """Say yes to an ask.
 
     \b
@@ -44,7 +46,7 @@ def approve(ask: str, scope: Scope, answer: str | None) -> None:
       dshd approve 9c41d07e --for project
       dshd approve 9c41d07e --answer "use PostgreSQL"
     """
-    Client().answer(ask, approve=True, scope=scope, why=answer)
+    _answer(ask, approve=True, scope=scope, why=answer)
     say("Approved." if scope == "once" else f"Approved for the {scope}. See `dshd grants`.")
 
 
@@ -58,30 +60,9 @@ def deny(ask: str, why: str | None) -> None:
     Examples:
       dshd deny 9c41d07e --why "use the vendored copy"
     """
-    Client().answer(ask, approve=False, why=why)
+    _answer(ask, approve=False, why=why)
     say("Denied.")
 
 
-@click.group(invoke_without_command=True)
-@options.json_flag
-@click.pass_context
-def grants(context: click.Context, as_json: bool) -> None:
-    """List the answers that were remembered, or revoke one."""
-    if context.invoked_subcommand:
-        return
-    stored = Client().grants()
-    if as_json:
-        say(json.dumps([grant.model_dump() for grant in stored]))
-    elif stored:
-        rows = [(g.id, g.kind, g.pattern, g.session or "all", g.project) for g in stored]
-        say_table([("ID", "KIND", "ALLOWS", "SESSION", "PROJECT"), *rows])
-    else:
-        say("No answers are remembered.")
-
-
-@grants.command()
-@click.argument("grant", metavar="ID")
-def revoke(grant: str) -> None:
-    """Forget a grant, in running sessions too."""
-    revoked = Client().revoke(grant)
-    say(f"Revoked: {revoked.kind} {revoked.pattern}")
+def _answer(ask: str, **answer: object) -> None:
+    Connection().call("POST", id_path("approvals", ask), answer)

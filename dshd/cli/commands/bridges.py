@@ -1,15 +1,11 @@
 """`mcp` and `acp`: dshd for another agent, and for an editor, on standard input and output."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dshd.cli import options
-from dshd.client.connection import NEW
-
-if TYPE_CHECKING:
-    from dshd.bridges.wording import Wording
-    from dshd.wire.options import Options
+from dshd.client.connection import LATEST, NEW
 
 
 @click.command()
@@ -21,7 +17,7 @@ if TYPE_CHECKING:
 )
 @options.session_options
 @options.sandbox_options
-def mcp(folder: str | None, session: str | None, latest: bool, **flags: Any) -> None:
+def mcp(folder: str | None, session: str | None, continued: bool, **flags: Any) -> None:
     """Lend the sandbox to another agent, as an MCP server.
 
     Each call passes the policy and the log. Your edits come in before it, and its changes land
@@ -38,9 +34,9 @@ def mcp(folder: str | None, session: str | None, latest: bool, **flags: Any) -> 
     from dshd.client import Client
 
     client = Client(cwd=folder)
-    chosen = options.chosen_session(session, latest)
+    chosen = options.chosen_session(session, continued, LATEST)
     session = None if chosen == NEW else client.session(chosen).id
-    anyio.run(serve, client, session, _options(flags), wording())
+    anyio.run(serve, client, session, options.parsed_options(flags, detached=True))
 
 
 @click.command()
@@ -58,19 +54,4 @@ def acp(**flags: Any) -> None:
 
     from dshd.bridges.acp.agent import serve
 
-    anyio.run(serve, _options(flags), wording())
-
-
-def _options(flags: dict[str, Any]) -> "Options":
-    from dshd.wire.options import Options
-
-    return Options.model_validate(options.turn_options(flags, detached=True))
-
-
-def wording() -> "Wording":
-    from dshd.bridges.wording import Wording
-    from dshd.cli.calls import call_title
-    from dshd.cli.happenings import describe
-    from dshd.cli.text import visible
-
-    return Wording(describe, call_title, visible)
+    anyio.run(serve, options.parsed_options(flags, detached=True))

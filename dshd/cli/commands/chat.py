@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from dshd.cli import options
-from dshd.cli.text import at_terminal
-from dshd.client.connection import NEW
+from dshd.cli.terminal import at_terminal
+from dshd.client.connection import LATEST_CONVERSATION, NEW
 from dshd.wire.errors import Conflict, UsageError
 
 
@@ -21,7 +21,7 @@ def can_chat() -> bool:
 @options.session_options
 @options.sandbox_options
 @options.model_options
-def chat(message: str | None, session: str | None, latest: bool, **flags: Any) -> None:
+def chat(message: str | None, session: str | None, continued: bool, **flags: Any) -> None:
     """Work with the model in this terminal. So does `dshd` alone.
 
     Typing while it works steers it, Esc cancels, and /help lists the rest.
@@ -39,12 +39,11 @@ def chat(message: str | None, session: str | None, latest: bool, **flags: Any) -
 
     from dshd.cli.chat.screen import run_chat
     from dshd.client import Client
-    from dshd.wire.options import Options
 
     client = Client()
-    chosen = options.chosen_session(session, latest)
+    chosen = options.chosen_session(session, continued, LATEST_CONVERSATION)
     resumed = None if chosen == NEW else client.session(chosen)
     if resumed and resumed.parent:
         raise Conflict(f"Session {resumed.id} is a subtask.", f"Use its parent, {resumed.parent}.")
-    chosen_options = Options.model_validate(options.turn_options(flags))
+    chosen_options = options.parsed_options(flags)
     anyio.run(run_chat, client, chosen_options, resumed, message)

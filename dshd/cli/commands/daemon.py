@@ -7,10 +7,11 @@ import sys
 import click
 
 from dshd.cli import options
-from dshd.cli.text import count, say
+from dshd.cli.terminal import say
 from dshd.client.connection import Connection
 from dshd.client.launch import DAEMON_COMMAND, daemon_environment, wait_for_exit
 from dshd.config.paths import Home
+from dshd.wording.text import count
 
 
 @click.group()

@@ -11,13 +11,13 @@ from typing import Any
 import click
 
 from dshd.cli import options
-from dshd.cli.text import count, one_line, say, say_table
+from dshd.cli.terminal import say, say_table
 from dshd.config.paths import Home
 from dshd.config.toml import read_bytes
 from dshd.evaluation.results import SuiteResult, TaskResult, sum_up
 from dshd.evaluation.runner import Runner
 from dshd.evaluation.suite import read_suite
-from dshd.wire.options import Options
+from dshd.wording.text import count, one_line
 
 
 @click.command("eval")
@@ -47,7 +47,7 @@ def evaluate(
     out = out or home.state / "evals" / f"{suite.resolve().name}-{_digest(suite.resolve())}"
     if out.is_relative_to(suite.resolve()):
         raise click.UsageError("--out must lie outside the suite.")
-    runner = Runner(out, Options.model_validate(options.turn_options(flags)), _model_settings(home))
+    runner = Runner(out, options.parsed_options(flags), _model_settings(home))
     results = {} if fresh else {t.name: saved for t in tasks if (saved := runner.saved(t))}
     say(
         f"{count(len(tasks), 'task')}, {len(results)} already judged. Results: {out}",

@@ -4,29 +4,32 @@ from contextlib import suppress
 
 import click
 
-from dshd.cli.text import one_line, say
+from dshd.cli import options
+from dshd.cli.terminal import say
+from dshd.client import Client
 from dshd.client.connection import LATEST
-from dshd.client.forward import Forwarding
+from dshd.wording.text import one_line
 
 
 @click.command()
 @click.argument("words", nargs=-1, required=True, metavar="[SESSION] PORT")
+@options.session_flag
 @click.option(
     "--host-port",
     type=click.IntRange(0, 65535),
     metavar="PORT",
     help="The port on this machine. Default: the same one. 0 picks a free one.",
 )
-def forward(words: tuple[str, ...], host_port: int | None) -> None:
+def forward(words: tuple[str, ...], flagged: str | None, host_port: int | None) -> None:
     """Show a port of the sandbox on 127.0.0.1, until Ctrl-C."""
     if len(words) > 2:
         raise click.UsageError("Give one port, and before it at most a session.")
-    session = words[0] if len(words) == 2 else LATEST
+    session = options.one_session(words[0] if len(words) == 2 else None, flagged, LATEST)
     if not (words[-1].isdecimal() and len(words[-1]) <= 5 and 0 < (port := int(words[-1])) < 65536):
         raise click.UsageError(f"{words[-1]!r} is not a port. Give a number from 1 to 65535.")
     with (
         suppress(KeyboardInterrupt),
-        Forwarding().forward(session, port, port if host_port is None else host_port) as opened,
+        Client().forward(session, port, port if host_port is None else host_port) as opened,
     ):
         say(f"http://127.0.0.1:{opened.port} leads to port {port} of the sandbox. Ctrl-C ends it.")
         for miss in opened.misses:

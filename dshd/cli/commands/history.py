@@ -1,57 +1,40 @@
 """Commands that read the log."""
 
 import json
+import os
 import sys
-import time
-from pathlib import Path
+from typing import Any
 
 import click
 
 from dshd.cli import options
-from dshd.cli.completion import complete_session
-from dshd.cli.prompt import show_ask
-from dshd.cli.share import print_html
-from dshd.cli.text import count, one_line, say, say_table
-from dshd.cli.timeline import Timeline
-from dshd.client import Client
-from dshd.client.connection import LATEST, session_path
-from dshd.wire.api import Stats, Until
-from dshd.wire.events import Event
-from dshd.wire.events.loop import TurnEnd, TurnStart
-from dshd.wire.events.policy import ApprovalAsked
-
-_EVERY = 2**31
+from dshd.cli.terminal import say, say_table
+from dshd.client.connection import LATEST, MOST_SESSIONS, Connection, session_path
+from dshd.wire.errors import UsageError
+from dshd.wording.text import count, local_time, one_line
 
 
 @click.command()
 @click.option("-a", "--all", "everywhere", is_flag=True, help="Of every project.")
-@click.option("-n", "--limit", type=click.IntRange(1, _EVERY), default=50, help="How many [50].")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, MOST_SESSIONS), default=50, help="How many [50]."
+)
 @options.json_flag
 def ls(everywhere: bool, limit: int, as_json: bool) -> None:
     """List this project's sessions, newest first."""
-    sessions = Client().sessions(everywhere=everywhere, limit=limit)
+    query = {"everywhere": everywhere, "limit": limit}
+    listing = Connection().fetch("GET", "/sessions", query=query)
     if as_json:
-        say(json.dumps([info.model_dump() for info in sessions]))
-    elif not sessions:
-        say("No sessions yet." if everywhere else "No sessions here. `dshd ls -a` lists all.")
+        click.echo(listing)  # ASCII
+    elif sessions := json.loads(listing):
+        heading = ("SESSION", "STATE", "TURNS", "UPDATED", "PROJECT", "TASK")
+        say_table([heading, *map(_row, sessions)])
     else:
-        rows: list[tuple[str, ...]] = [("SESSION", "STATE", "TURNS", "UPDATED", "PROJECT", "TASK")]
-        rows += [
-            (
-                info.id,
-                (info.reason or "idle") if info.status == "idle" else info.status,
-                str(info.turns),
-                _when(info.updated),
-                Path(info.project).name,
-                one_line(info.title, 60),
-            )
-            for info in sessions
-        ]
-        say_table(rows)
+        say("No sessions yet." if everywhere else "No sessions here. `dshd ls -a` lists all.")
 
 
 @click.command()
-@options.session_argument
+@options.session_argument(LATEST)
 @options.json_flag
 @click.option("--html", is_flag=True, help="Print the timeline as one web page, to share.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the session is idle.")
@@ -70,75 +53,59 @@ def log(
       dshd log 3f2a --stats
       dshd log --json | jq 'select(.type == "tool/call").data'
     """
-    client = Client()
-    until: Until = "idle" if follow else "now"
+    connection = Connection()
     if html:
-        print_html(client, session)
+        _print_html(connection, session)
     elif request:
-        body = client.request_body(request, session)
+        body = connection.fetch("GET", session_path(session, f"/requests/{request}"))
         say(body.decode()) if sys.stdout.isatty() else click.echo(body, nl=False)
     elif stats:
-        counted = client.stats(session)
-        say(json.dumps(counted.model_dump())) if as_json else _show_stats(counted)
+        counted = connection.call("GET", session_path(session, "/stats"))
+        say(json.dumps(counted)) if as_json else _show_stats(counted)
     elif as_json:
-        stream = client.stream("GET", session_path(session, "/events"), query={"until": until})
-        for name, line in stream:
+        query = {"until": "idle" if follow else "now"}
+        for name, line in connection.stream("GET", session_path(session, "/events"), query=query):
             if not name:
                 print(line, flush=follow)  # ASCII, as stored
         sys.stdout.flush()
     else:
-        _show_log(client, client.session(session).id, until)
+        from dshd.cli.timeline import show_log
+
+        show_log(session, follow=follow)
 
 
-@click.command()
-@click.argument("sessions", nargs=-1, shell_complete=complete_session)
-@click.option("-a", "--all", "everywhere", is_flag=True, help="Every session of every project.")
-def audit(sessions: tuple[str, ...], everywhere: bool) -> None:
-    """Check that a session's log keeps every invariant."""
-    client = Client()
-    if everywhere:
-        sessions = tuple(info.id for info in client.sessions(everywhere=True, limit=_EVERY))
-    sound = True
-    for session in sessions or (() if everywhere else (LATEST,)):
-        audited = client.audit(session)
-        verdict = count(len(audited.violations), "violation") if audited.violations else "ok"
-        say(f"{audited.session}: {count(audited.events, 'event')}, {verdict}")
-        for violation in audited.violations:
-            say(f"  {violation}", "red")
-            sound = False
-    sys.exit(0 if sound else 1)
+def _row(info: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        info["id"],
+        (info["reason"] or "idle") if info["status"] == "idle" else info["status"],
+        str(info["turns"]),
+        local_time(info["updated"]),
+        os.path.basename(info["project"]),
+        one_line(info["title"], 60),
+    )
 
 
-def _when(milliseconds: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(milliseconds / 1000))
+def _print_html(connection: Connection, session: str) -> None:
+    from dshd.web.export import export_html
+
+    if sys.stdout.isatty():
+        raise UsageError("This would print a whole web page.", "Add `> session.html` to save it.")
+    click.echo(export_html(connection, session), nl=False)
 
 
-def _show_log(client: Client, session: str, until: Until) -> None:
-    timeline = Timeline(session, with_input=True)
-    for item in client.events(session, 0, until):
-        timeline.show(item)
-        match item:
-            case Event(data=TurnStart(turn=turn)):
-                say(f"── turn {turn} · {_when(item.time)}", "dim")
-            case Event(data=ApprovalAsked() as ask):
-                show_ask(ask)
-            case Event(data=TurnEnd(reason=reason)):
-                say(f"── {reason.kind}{f': {reason.message}' if reason.message else ''}", "dim")
-
-
-def _show_stats(stats: Stats) -> None:
+def _show_stats(stats: dict[str, Any]) -> None:
     def apart(counts: dict[str, int]) -> str:
         return ", ".join(f"{number:,} {name}" for name, number in counts.items())
 
-    usage = stats.usage
+    usage = stats["usage"]
     rows = {
-        "turns": f"{stats.turns:,} ({apart(stats.reasons) or 'none ended'})",
-        "steps": f"{stats.steps:,}",
-        "attempts": f"{stats.attempts:,} ({stats.failed_attempts:,} failed)",
-        "tokens": f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
-        "cache hits": count(usage.cached_tokens, "token"),
-        "cost": "unknown" if stats.cost is None else f"${stats.cost:.4f}",
-        "calls": apart(stats.outcomes) or "none",
+        "turns": f"{stats['turns']:,} ({apart(stats['reasons']) or 'none ended'})",
+        "steps": f"{stats['steps']:,}",
+        "attempts": f"{stats['attempts']:,} ({stats['failedAttempts']:,} failed)",
+        "tokens": f"{usage['inputTokens']:,} in, {usage['outputTokens']:,} out",
+        "cache hits": count(usage["cachedTokens"], "token"),
+        "cost": "unknown" if stats["cost"] is None else f"${stats['cost']:.4f}",
+        "calls": apart(stats["outcomes"]) or "none",
     }
     for name, value in rows.items():
         say(f"{name:<12}{value}")

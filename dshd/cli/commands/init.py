@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from dshd.cli.text import at_terminal, say
+from dshd.cli.terminal import at_terminal, say
 from dshd.client import Client
 from dshd.config import trust
 from dshd.config.paths import Home

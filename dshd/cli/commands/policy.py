@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 
 from dshd.cli import options
-from dshd.cli.calls import call_title
-from dshd.cli.text import count, say
+from dshd.cli.terminal import say
 from dshd.client import Client
 from dshd.config import trust as trusted
 from dshd.wire.api import Explanation
+from dshd.wording.calls import call_title
+from dshd.wording.text import count
 
 _STYLES = {"allow": "green", "ask": "yellow", "deny": "red"}
 
@@ -55,13 +56,13 @@ def explain(line: str, policy: str | None, as_json: bool) -> None:
 
 
 @policy.command()
-@click.argument("sessions", nargs=-1)
+@options.sessions_argument
 @options.policy_option
 @options.json_flag
 def replay(sessions: tuple[str, ...], policy: str | None, as_json: bool) -> None:
     """List the past calls that would now be decided otherwise.
 
-    With no SESSIONS, it reads all of this project's.
+    With no SESSION, it reads all of this project's.
     """
     changed = Client().replay(sessions, policy)
     if as_json:

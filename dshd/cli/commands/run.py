@@ -10,8 +10,8 @@ import click
 from dshd.cli import options
 from dshd.cli.attachments import attach_file, with_attachments
 from dshd.cli.interrupts import Interrupts
-from dshd.cli.text import complain, say
-from dshd.client.connection import NEW, Connection, session_path
+from dshd.cli.terminal import complain, say
+from dshd.client.connection import LATEST, LATEST_CONVERSATION, NEW, Connection, session_path
 
 
 @click.command()
@@ -33,7 +33,7 @@ def run(
     task: str,
     files: tuple[str, ...],
     session: str | None,
-    latest: bool,
+    continued: bool,
     detach: bool,
     as_json: bool,
     **flags: Any,
@@ -53,12 +53,12 @@ def run(
       dshd run --file build.log --file screenshot.png "why is the page blank?"
       dshd run --detach --apply never - < task.md
     """
-    path = session_path(options.chosen_session(session, latest), "/inbox")
+    path = session_path(options.chosen_session(session, continued, LATEST_CONVERSATION), "/inbox")
     attached = [attach_file(name, complain) for name in files]
     body = with_attachments(options.text_or_stdin(task), attached)
     connection = Connection()
     interrupts = Interrupts(connection)
-    settings = {"options": options.turn_options(flags, detached=detach), "env": connection.env}
+    settings = connection.settings(options.turn_options(flags, detached=detach))
     accepted = connection.call("POST", path, body | {"settings": settings})
     interrupts.aim_at(accepted["session"])
     if detach:
@@ -75,7 +75,7 @@ def run(
 @click.argument("command", nargs=-1, required=True)
 @options.session_options
 @options.sandbox_options
-def execute(command: tuple[str, ...], session: str | None, latest: bool, **flags: Any) -> None:
+def execute(command: tuple[str, ...], session: str | None, continued: bool, **flags: Any) -> None:
     """Run one command in the sandbox, with no model.
 
     It passes the same policy, log and landing as a model's call. Its output and exit code are
@@ -89,13 +89,12 @@ def execute(command: tuple[str, ...], session: str | None, latest: bool, **flags
     from dshd.cli.relay import relay_command
     from dshd.cli.watch import tell_of_wait
     from dshd.client import Client
-    from dshd.wire.options import Options
 
     client = Client()
     interrupts = Interrupts(client)
-    chosen = options.chosen_session(session, latest)
+    chosen = options.chosen_session(session, continued, LATEST)
     info = client.create() if chosen == NEW else client.session(chosen)
     tell_of_wait(info)
     line = command[0] if len(command) == 1 else shlex.join(command)
-    chosen_options = Options.model_validate(options.turn_options(flags))
+    chosen_options = options.parsed_options(flags)
     sys.exit(relay_command(client, info.id, line, chosen_options, interrupts))

@@ -12,17 +12,19 @@ from contextlib import ExitStack, contextmanager, suppress
 import click
 
 from dshd.cli import options
-from dshd.cli.happenings import describe
 from dshd.cli.screen_filter import ScreenFilter
-from dshd.cli.text import complain, one_line, styled
+from dshd.cli.terminal import complain, styled
 from dshd.cli.timeline import Timeline
 from dshd.client import Client
-from dshd.client.typed import Output
+from dshd.client.client import Output
+from dshd.client.connection import LATEST
 from dshd.wire.api import TurnReport
 from dshd.wire.errors import DshdError, UsageError
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import ToolResult
 from dshd.wire.events.policy import ApprovalAsked
+from dshd.wording.happenings import describe
+from dshd.wording.text import one_line
 
 # Plain text, a visible cursor, and no reports of pastes or the mouse.
 _USUAL_MODES = "\x1b[0m\x1b[?25h\x1b[?1;1000;1002;1003;1004;1006;2004l"
@@ -30,7 +32,7 @@ _LOOK_SECONDS = 0.1
 
 
 @click.command()
-@options.session_argument
+@options.session_argument(LATEST)
 def shell(session: str) -> None:
     """Open a terminal in a session's sandbox.
 

@@ -1,6 +1,7 @@
 """`dshd test`. It has sent its request before it imports anything heavy."""
 
 import sys
+from itertools import chain
 from typing import Any
 
 import click
@@ -25,11 +26,9 @@ def isolated_tests(fresh: bool, as_json: bool, **flags: Any) -> None:
       dshd test --test "pytest tests/api" --json
     """
     connection = Connection()
-    settings = {"options": options.turn_options(flags), "env": connection.env}
+    settings = connection.settings(options.turn_options(flags))
     frames = connection.stream("POST", "/tests", settings, {"fresh": fresh})
     first = next(frames)
-
-    from itertools import chain
 
     from dshd.cli.test_results import show_test_run
 

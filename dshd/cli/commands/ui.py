@@ -5,7 +5,7 @@ import threading
 
 import click
 
-from dshd.cli.text import at_terminal, say
+from dshd.cli.terminal import at_terminal, say
 from dshd.client.connection import Connection
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from dshd.cli.calls import Line
-from dshd.cli.text import count, one_line
-from dshd.cli.verdicts import of_tests
 from dshd.wire.events import Payload, loop, mcp, net, policy, room, workspace
+from dshd.wording.files import marked, path_lines
+from dshd.wording.text import Line, count, one_line, visible
+from dshd.wording.verdicts import of_tests
 
-_LISTED = 20
 _NAMED = 4
 _OMISSIONS = {
     "ignored": "ignored by git",
@@ -25,6 +24,7 @@ _UNANSWERED = {
 
 
 def describe(data: Payload, session: str) -> Iterator[Line]:
+    """`session` is named in the commands that the lines suggest."""
     yield from _of_the_loop(data)
     yield from _of_policy(data)
     yield from _of_the_network(data)
@@ -32,18 +32,27 @@ def describe(data: Payload, session: str) -> Iterator[Line]:
     yield from _of_files(data, session)
 
 
-def changed_lines(changes: Sequence[workspace.Changed], total: int) -> Iterator[Line]:
-    yield from _listed([f"{change.status[0].upper()} {change.path}" for change in changes], total)
+def happening(data: Payload, session: str) -> str:
+    """`describe` as plain text, which is empty for an event that needs no telling."""
+    return visible("\n".join(text for text, _ in describe(data, session)))
 
 
-def path_lines(paths: Sequence[str]) -> Iterator[Line]:
-    return _listed(paths, len(paths))
+class Narrator:
+    """`describe`, but for the closing of a question, which is no approval or denial."""
 
+    def __init__(self, session: str) -> None:
+        self._session = session
+        self._questions: set[str] = set()
 
-def _listed(items: Sequence[str], total: int) -> Iterator[Line]:
-    yield from ((f"  {one_line(item)}", None) for item in items[:_LISTED])
-    if total > _LISTED:
-        yield f"  … and {total - _LISTED:,} more", "dim"
+    def lines(self, data: Payload) -> Iterator[Line]:
+        if isinstance(data, policy.ApprovalAsked) and data.kind == "question":
+            self._questions.add(data.id)
+        if not (isinstance(data, policy.ApprovalDecided) and data.id in self._questions):
+            yield from describe(data, self._session)
+        elif data.why or data.closing == "approved":
+            yield f"  Answered: {data.why or 'yes'}", "green"
+        elif data.closing in ("unattended", "timeout", "denied"):
+            yield "  No answer, so the model goes on by its own judgement.", "yellow"
 
 
 def _of_the_loop(data: Payload) -> Iterator[Line]:
@@ -97,10 +106,10 @@ def _of_files(data: Payload, session: str) -> Iterator[Line]:
             yield "The sandbox was lost. It is rebuilt from the last snapshot.", "yellow"
         case workspace.Landed(changes=changes) if changes:
             yield f"Landed {count(len(changes), 'file')} (`dshd undo` takes it back):", "green"
-            yield from changed_lines(changes, len(changes))
+            yield from _changed_lines(changes, len(changes))
         case workspace.Undone(changes=changes, count=total):
             yield f"Undid a landing of {count(total, 'file')}:", "yellow"
-            yield from changed_lines(changes, total)
+            yield from _changed_lines(changes, total)
         case workspace.Reverted(why=why):
             yield f"A landing could not finish, and was taken back. {why}", "red"
         case workspace.Held(paths=paths, why=why, cause=cause) if paths:
@@ -109,6 +118,10 @@ def _of_files(data: Payload, session: str) -> Iterator[Line]:
             # What policy holds does not land by a plain `apply`.
             land = "" if cause == "policy" else f"   Land: dshd apply -s {session}"
             yield f"  See: dshd diff --held {session}{land}", "dim"
+
+
+def _changed_lines(changes: Sequence[workspace.Changed], total: int) -> Iterator[Line]:
+    return path_lines([marked(change.status, change.path) for change in changes], total)
 
 
 def _left_out(groups: Sequence[workspace.LeftOut], lead: str, cure: str) -> Iterator[Line]:

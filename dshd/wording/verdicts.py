@@ -1,16 +1,16 @@
-"""Test runs and verdicts, in words."""
+"""Test runs, verdicts and the end of a turn, in words."""
 
 from collections.abc import Iterator
 
-from dshd.cli.calls import Line
-from dshd.cli.text import one_line
 from dshd.wire.api import TurnReport
 from dshd.wire.events import Payload
 from dshd.wire.events.verify import HandedBack, Judged, Names, SuiteFinished, SuiteRun, SuiteStarted
+from dshd.wording.text import Line, count, one_line
 
 HOW_TO_TEST = "No tests were run. Set a test command with `dshd init`, or pass --test CMD."
 
 _LISTED = 10
+_FAILURES_LISTED = 50
 _OUTPUT_LINES = 12
 _WIDTH = 200
 _TREES = {
@@ -28,7 +28,7 @@ def of_tests(data: Payload) -> Iterator[Line]:
         case SuiteStarted(role=role, command=command) if role in _TREES:
             yield f"Testing {_TREES[role]}: {one_line(command, _WIDTH)}", "cyan"
         case SuiteFinished(role=role, run=run, cached=False) if role in _TREES:
-            yield f"  {run_summary(run)}", "dim"
+            yield f"  {_run_summary(run)}", "dim"
             if role != "baseline" and not run.ok and not run.failures:
                 lines = run.output.splitlines()[-_OUTPUT_LINES:]
                 yield from ((f"  {one_line(line, _WIDTH)}", "dim") for line in lines)
@@ -38,7 +38,7 @@ def of_tests(data: Payload) -> Iterator[Line]:
             yield f"Handing the failures back to the model ({attempt} of {most}).", "yellow"
 
 
-def run_summary(run: SuiteRun) -> str:
+def _run_summary(run: SuiteRun) -> str:
     if run.problem:
         return run.problem
     if run.counts is None:
@@ -47,6 +47,13 @@ def run_summary(run: SuiteRun) -> str:
     if bool(run.exit_code) != bool(run.counts.failed):
         parts.append(f"exit code {run.exit_code}")
     return f"{', '.join(parts)} in {run.seconds:.1f} s"
+
+
+def outcome_lines(run: SuiteRun) -> Iterator[Line]:
+    yield from ((f"failed: {one_line(case.id)}", "red") for case in run.failures[:_FAILURES_LISTED])
+    if len(run.failures) > _FAILURES_LISTED:
+        yield f"… and {len(run.failures) - _FAILURES_LISTED:,} more", "red"
+    yield _run_summary(run), "green" if run.ok else "red"
 
 
 def verdict_lines(judged: Judged) -> Iterator[Line]:
@@ -69,6 +76,26 @@ def verdict_style(report: TurnReport) -> str:
     if report.exit_code:
         return "yellow"
     return "green" if report.verdict == "verified" else "dim"
+
+
+def lacks_a_test_command(report: TurnReport) -> bool:
+    """With one, work that is fit to land always has a verdict."""
+    return not report.tests and bool(report.landed or (report.held and not report.exit_code))
+
+
+def closing_line(report: TurnReport) -> str:
+    parts = [report.reason, count(report.steps, "step")]
+    if tokens := report.usage.input_tokens + report.usage.output_tokens:
+        parts.append(count(tokens, "token"))
+    if report.cost:
+        parts.append(f"${report.cost:.4f}")
+    if report.reason == "completed" and not report.landed and not report.held:
+        parts.append("no changes")
+    if report.tests:
+        parts.insert(1, report.verdict)
+    elif lacks_a_test_command(report):
+        parts.insert(1, "untested")
+    return " · ".join([*parts, f"session {report.session}"])
 
 
 def _listed(label: str, names: Names) -> Iterator[Line]:

@@ -1,0 +1,31 @@
+"""Lists of files, and what kept them from landing. It needs no wire types, so it stays light."""
+
+from collections.abc import Iterator, Sequence
+
+from dshd.wire.errors import Conflict
+from dshd.wording.text import Line, one_line
+
+REVERT_EDITS = "Revert your edits to those lines, then try again."
+
+_LISTED = 20
+
+
+def marked(status: str, path: str) -> str:
+    """Such as "M src/fees.py"."""
+    return f"{status[0].upper()} {path}"
+
+
+def path_lines(paths: Sequence[str], total: int | None = None) -> Iterator[Line]:
+    """Give the `total` if `paths` are only the first."""
+    yield from ((f"  {one_line(path)}", None) for path in paths[:_LISTED])
+    if (more := (total or len(paths)) - _LISTED) > 0:
+        yield f"  … and {more:,} more", "dim"
+
+
+def still_held_lines(paths: Sequence[str], why: str) -> list[Line]:
+    return [(f"Still held. {why}", "yellow"), *path_lines(paths)]
+
+
+def conflict_in(paths: Sequence[str], cure: str) -> Conflict:
+    names = ", ".join(map(one_line, paths))
+    return Conflict(f"Nothing was written, since your own edits conflict in: {names}.", cure)
