@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -21,6 +21,7 @@ from dshd.agent.terms import Terms, tools_of
 from dshd.agent.turn import Turn
 from dshd.log.database import LogFailure
 from dshd.log.progress import Progress
+from dshd.tools.base import Tool
 from dshd.tools.todo import SetTodos
 from dshd.wire.events.loop import EndReason, TurnEnd, TurnStart
 from dshd.wire.options import Options
@@ -28,7 +29,7 @@ from dshd.wire.options import Options
 if TYPE_CHECKING:
     from dshd.agent.session import Session
 
-_NOT_FOR_SUBTASKS = (SetTodos, AskUser, Task)
+SESSION_TOOLS: tuple[type[Tool[Any]], ...] = (SetTodos, AskUser, Task)  # a subtask gets none
 
 
 @dataclass
@@ -126,7 +127,7 @@ async def _run_subtask(session: "Session", job: Job, parent: Turn) -> EndReason:
         job.cancellation,
         parent,
     )
-    turn.tools = [tool for tool in parent.tools if not isinstance(tool, _NOT_FOR_SUBTASKS)]
+    turn.tools = [tool for tool in parent.tools if not isinstance(tool, SESSION_TOOLS)]
     turn.system = parent.system
     session.observe_with(turn.seams)
     return await default_loop(turn)

@@ -33,6 +33,7 @@ class Terms:
     project: ProjectConfig
     rules: LivePolicy
     plugins: Mapping[str, Plugin]
+    _models: dict[str | None, Model] = field(default_factory=dict, repr=False)
 
     @classmethod
     async def read(
@@ -62,7 +63,10 @@ class Terms:
 
     def model(self, choice: str | None = None) -> Model:
         flag = choice or self.options.model
-        return resolve_model(self.config.model, self.config.profiles, flag, self.env)
+        if flag not in self._models:  # each step asks
+            config = self.config
+            self._models[flag] = resolve_model(config.model, config.profiles, flag, self.env)
+        return self._models[flag]
 
     @property
     def image(self) -> str | None:

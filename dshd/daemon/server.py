@@ -13,12 +13,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 import anyio
+import anyio.lowlevel
 import uvicorn
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dshd.agent.driver import SESSION_TOOLS
 from dshd.agent.services import Services
 from dshd.agent.sessions import Sessions
+from dshd.agent.terms import tools_of
 from dshd.approvals.asks import Approvals
 from dshd.approvals.grants import Grants
 from dshd.config.paths import Home
@@ -27,10 +30,13 @@ from dshd.daemon.background import Background
 from dshd.llm import ModelClient
 from dshd.log.database import LogFailure
 from dshd.log.store import Store
+from dshd.tools.toolbox import spec_of
 from dshd.upkeep.containers import keep_swept
+from dshd.wire.events import PAYLOADS
 from dshd.workspace import Projects
 
 _THREADS = 200  # most only wait, for the engine or for git
+_FIRST_CLIENT_SECONDS = 0.5  # by then, whoever started the daemon has been served
 _SOCKET_CHECK_SECONDS = 2
 _OPEN_FILES = 10_240  # each connection from a sandbox holds one; macOS allows no more
 
@@ -90,9 +96,21 @@ async def _serve(home: Home, listener: socket.socket) -> None:
         )
         server = _Server(config)
         tasks.start_soon(server.serve, [listener])
+        sessions.services.tasks.start_soon(_build_models)
         await _until_stopped(stop, sessions, address)
         await sessions.drain()
         server.should_exit = True
+
+
+async def _build_models() -> None:
+    """Pydantic builds each on first use. Do that for a first task, while nobody waits."""
+    await anyio.sleep(_FIRST_CLIENT_SECONDS)
+    for payload in PAYLOADS.values():
+        payload.model_rebuild()
+        await anyio.lowlevel.checkpoint()
+    for tool in (*map(type, tools_of({})), *SESSION_TOOLS):
+        spec_of(tool)
+        await anyio.lowlevel.checkpoint()
 
 
 def _damage_report(store: Store) -> str | None:

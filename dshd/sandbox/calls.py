@@ -7,12 +7,13 @@ from typing import TypeVar
 
 import anyio
 import anyio.lowlevel
-from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup
+from anyio.abc import ByteReceiveStream, ByteSendStream
 from pydantic import ValidationError
 
 from dshd.sandbox.errors import Refused, SandboxLost
 from dshd.sandbox.replies import Refusal, Reply
 from dshd.sandbox.worker.frames import AMOUNT, CHUNK, LAST_OUTPUT, WINDOW, Frame, Kind, Lane
+from dshd.wire.errors import ungrouped
 
 PATIENCE = 15.0  # seconds that the worker has to end a call that was stopped or has timed out
 LONGEST_PREVIEW = 16_384
@@ -89,29 +90,24 @@ class Call:
         return self.ending
 
     @asynccontextmanager
-    async def running(self, stop: anyio.Event | None) -> AsyncIterator[TaskGroup]:
-        """A task group that lasts until the call has ended, and stops it when `stop` is set."""
+    async def stopping_at(self, stop: anyio.Event | None) -> AsyncIterator[None]:
+        """Within the block, setting `stop` stops the call."""
 
         async def pass_on(stop: anyio.Event) -> None:
             await stop.wait()
             self.stop()
 
-        try:
+        with ungrouped():
             async with anyio.create_task_group() as watcher:
                 if stop is not None:
                     watcher.start_soon(pass_on, stop)
-                async with anyio.create_task_group() as tasks:
-                    yield tasks
-                await self._ended()
+                yield
                 watcher.cancel_scope.cancel()
-        except* SandboxLost:
-            pass  # raised again below, outside any group
-        await self._ended()
 
     async def reply(self, kind: type[R], stop: anyio.Event | None = None) -> R:
         if stop is not None:
-            async with self.running(stop):
-                pass
+            async with self.stopping_at(stop):
+                await self._ended()
         frame = await self._ended()
         try:
             if frame.kind is Kind.REFUSAL:

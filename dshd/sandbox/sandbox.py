@@ -16,7 +16,7 @@ from dshd.sandbox.engine import Engine
 from dshd.sandbox.errors import EngineError, Refused
 from dshd.sandbox.process import Process
 from dshd.sandbox.refusals import Refusals
-from dshd.sandbox.replies import Completed, FileSize, JobReport, Reply, RunResult
+from dshd.sandbox.replies import Completed, Exit, FileSize, JobReport, Reply, RunResult
 from dshd.sandbox.watchdog import watch
 from dshd.sandbox.worker.frames import Lane
 
@@ -156,14 +156,14 @@ class Sandbox:
                         call.stop()
                         return
 
-            async with call.running(stop) as tasks:
+            async with call.stopping_at(stop), anyio.create_task_group() as tasks:
                 tasks.start_soon(collect, call.outputs[Lane.OUT], stdout)
                 tasks.start_soon(collect, call.outputs[Lane.ERR], stderr)
                 await call.input.send(stdin)
                 await call.input.aclose()
             if max(len(stdout), len(stderr)) > max_bytes:
                 raise Refused(f"{argv[0]} printed more than {max_bytes:,} bytes.", "EFBIG")
-            return Completed(await Process(call).wait(), bytes(stdout), bytes(stderr))
+            return Completed(await call.reply(Exit, stop), bytes(stdout), bytes(stderr))
 
     async def read_file(self, path: str, max_bytes: int = 64 * MIB) -> bytes:
         """A whole regular file. One over `max_bytes` is `Refused` with the code "EFBIG"."""
