@@ -7,21 +7,17 @@ python benchmarks/isolated.py [TESTS]
 """
 
 import json
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
 import anyio
+from rig import DSHD, Rig, open_rig
 
-from dshd.config.paths import Home
 from dshd.sandbox import Engine, ensure_image
 
-DSHD = str(Path(sys.executable).with_name("dshd"))
 COMMAND = "pytest -q -p no:cacheprovider"
 ROUNDS = 9
 TARGET = 1.5
@@ -30,19 +26,19 @@ PAUSE_SECONDS = 1  # so that neither pays for the other's tidying up
 
 
 def make_project(folder: Path, tests: int) -> None:
-    folder.mkdir(mode=0o755)
+    folder.chmod(0o755)
     for number in range(tests):
         with (folder / f"test_part{number // TESTS_IN_A_FILE}.py").open("a") as file:
             file.write(f"def test_{number}():\n    assert sum(range({number})) >= 0\n")
 
 
-def measure(project: Path, image: str, env: dict[str, str], tests: int) -> dict[str, float]:
-    samples = defaultdict(list)
+def measure(rig: Rig, image: str, tests: int) -> dict[str, float]:
+    samples, project = defaultdict(list), rig.project
 
     def timed(label: str, *command: str) -> str:
         time.sleep(PAUSE_SECONDS)
         start = time.perf_counter()
-        output = subprocess.check_output(command, cwd=project, env=env, text=True)
+        output = rig.run(*command)
         samples[label].append(time.perf_counter() - start)
         return output
 
@@ -59,18 +55,10 @@ def measure(project: Path, image: str, env: dict[str, str], tests: int) -> dict[
 
 def main() -> None:
     tests = int(sys.argv[1]) if sys.argv[1:] else 100
-    with tempfile.TemporaryDirectory() as scratch:
-        home, project = Path(scratch, "home"), Path(scratch, "project")
-        make_project(project, tests)
-        env = {**os.environ, "DSHD_HOME": str(home)}
-        image = anyio.run(ensure_image, Engine(env, Home(home, home)), None, env, print)
-        try:
-            medians = measure(project, image, env, tests)
-        finally:
-            subprocess.run([DSHD, "daemon", "stop"], env=env, check=True, capture_output=True)
-            listing = ["docker", "ps", "-aq", "--filter", f"label=dshd.home={home}"]
-            if containers := subprocess.check_output(listing, text=True).split():
-                subprocess.run(["docker", "rm", "-f", *containers], check=True, capture_output=True)
+    with open_rig() as rig:
+        make_project(rig.project, tests)
+        image = anyio.run(ensure_image, Engine(rig.env, rig.home), None, rig.env, print)
+        medians = measure(rig, image, tests)
     print(f"{tests} tests, median of {ROUNDS} rounds; the target is {TARGET}x or less")
     for label, seconds in medians.items():
         print(f"{label:22} {seconds * 1000:6.0f} ms  {seconds / medians['docker run']:.2f}x")

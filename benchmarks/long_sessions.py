@@ -1,14 +1,11 @@
 """The cost of a step in a short session and in a long one, and of reopening the long one."""
 
-import os
 import statistics
-import subprocess
-import tempfile
 import time
 from itertools import pairwise
-from pathlib import Path
 
-from dshd.client import Client
+from rig import DSHD, NO_COMPACTION, open_rig
+
 from dshd.llm.scripted import Reply, ScriptedModel
 from dshd.wire.options import Options
 
@@ -23,26 +20,17 @@ def run(client, model, steps):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel([]) as model:
-        env = os.environ | model.env | {"DSHD_CONTEXT_WINDOW": "10000000"}
-        env["DSHD_HOME"] = str(Path(folder, "home"))
-        client = Client(cwd=tempfile.mkdtemp(dir=folder), env=env)
-        try:
-            short = statistics.median(gap for _ in range(5) for gap in run(client, model, 10))
-            long = run(client, model, 1000)
-            subprocess.run(["dshd", "daemon", "stop"], env=env, check=True, capture_output=True)
-            client.sessions()
-            model.exchanges.clear()
-            model.script = []
-            began = time.perf_counter()
-            client.run("again", "latest")
-            reopened = model.exchanges[0].received - began
-        finally:
-            for command in (
-                ["rm", "--force", *(info.id for info in client.sessions())],
-                ["daemon", "stop"],
-            ):
-                subprocess.run(["dshd", *command], env=env, capture_output=True)
+    with ScriptedModel([]) as model, open_rig(model.env | NO_COMPACTION) as rig:
+        client = rig.client()
+        short = statistics.median(gap for _ in range(5) for gap in run(client, model, 10))
+        long = run(client, model, 1000)
+        rig.run(DSHD, "daemon", "stop")
+        client.sessions()
+        model.exchanges.clear()
+        model.script = []
+        began = time.perf_counter()
+        client.run("again", "latest")
+        reopened = model.exchanges[0].received - began
     print(f"a step of a 10-step session       {short:6.2f} ms")
     for name, gaps in (
         ("a step of a 1,000-step session", long),

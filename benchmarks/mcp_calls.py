@@ -6,36 +6,24 @@ disk before and after it runs, and has its changes looked for.
 python benchmarks/mcp_calls.py [FILES]
 """
 
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
 import anyio
 import mcp
+from rig import DSHD, make_repository, open_rig
 
 from dshd.client import Client
 from dshd.wire.events import Event
 from dshd.wire.events.workspace import Loaded
 
-DSHD = str(Path(sys.executable).with_name("dshd"))
 ROUNDS = 60
 TARGET = 0.5
 SETTLING_SECONDS = 3  # newer files are read again by each snapshot
-
-
-def make_project(folder: Path, files: int) -> None:
-    for number in range(files):
-        path = folder / f"package{number // 20}" / f"module{number}.py"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"VALUE = {number}\n" * 50)
-    git = ["git", "-C", folder, "-c", "user.name=dshd", "-c", "user.email=dshd@example.invalid"]
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
-        subprocess.run([*git, *step], check=True)
 
 
 def container_of(client: Client) -> str:
@@ -67,7 +55,7 @@ async def measure(project: Path, env: dict[str, str]) -> dict[str, float]:
             docker_exec(container)
             samples["docker exec"].append(time.perf_counter() - start)
             await call("bash: echo hi", '"hi\\n"', "bash", command="echo hi")
-            await call("read", "VALUE = 0", "read", path="package0/module0.py")
+            await call("read", "value_99", "read", path="part0/module0/file0.py")
         for number in range(ROUNDS // 3):
             await call("write, and land it", "Landed", "write", path="new", content=str(number))
             assert (project / "new").read_text() == str(number)
@@ -75,17 +63,9 @@ async def measure(project: Path, env: dict[str, str]) -> dict[str, float]:
 
 
 def main(files: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        project, home = Path(folder, "project"), Path(folder, "home")
-        make_project(project, files)
-        env = {**os.environ, "DSHD_HOME": str(home)}
-        try:
-            medians = anyio.run(measure, project, env)
-        finally:
-            subprocess.run([DSHD, "daemon", "stop"], env=env, check=True, capture_output=True)
-            listing = ["docker", "ps", "-aq", "--filter", f"label=dshd.home={home}"]
-            for container in subprocess.check_output(listing, text=True).split():
-                subprocess.run(["docker", "rm", "-f", container], check=True, capture_output=True)
+    with open_rig() as rig:
+        make_repository(rig.project, files)
+        medians = anyio.run(measure, rig.project, rig.env)
     print(f"A project of {files:,} files; the target is {TARGET} of a docker exec")
     for label, median in medians.items():
         print(f"{label:<24}{median:8.1f} ms{median / medians['docker exec']:8.2f}")

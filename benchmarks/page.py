@@ -5,17 +5,14 @@ headless Chromium. The logs are written directly, and the daemon has opened neit
 """
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
-import sys
-import tempfile
 from contextlib import closing
-from pathlib import Path
 
 import anyio
 from playwright.sync_api import BrowserContext, sync_playwright
+from rig import DSHD, open_rig
 
 from dshd.config.paths import Home
 from dshd.log.session import SessionLog
@@ -27,7 +24,6 @@ from dshd.wire.options import Options
 
 SIZES = (50, 5000)
 ROUNDS = 9
-DSHD = Path(sys.executable).with_name("dshd")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SAID = "That is not the cause, so I will run the next group of tests."
 OUTPUT = "".join(f"tests/test_orders.py::test_case_{n} PASSED\n" for n in range(40))
@@ -86,16 +82,14 @@ def measure(link: str) -> dict[int, float]:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        env = os.environ | {"DSHD_HOME": folder}
-        anyio.run(write_logs, Home.find(env))
+    with open_rig() as rig:
+        anyio.run(write_logs, rig.home)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-        with subprocess.Popen([DSHD, "ui", "--no-open"], env=env, **pipes) as ui:
+        with subprocess.Popen([DSHD, "ui", "--no-open"], env=rig.env, **pipes) as ui:
             try:
                 times = measure(ui.stdout.readline().strip())
             finally:
                 ui.terminate()
-                subprocess.run([DSHD, "daemon", "stop"], env=env, capture_output=True)
     for steps, milliseconds in times.items():
         print(f"{steps:>5,} steps: {milliseconds:.0f} ms (median of {ROUNDS})")
     print(f"ratio: {times[SIZES[1]] / times[SIZES[0]]:.2f} (the goal is at most 3)")

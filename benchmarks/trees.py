@@ -3,22 +3,15 @@
 python benchmarks/trees.py [FILES ...]
 """
 
-import os
-import random
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+
+from rig import DSHD, Rig, make_repository, open_rig
 
 from dshd.environment.environment import MANY_FILES
 
-DSHD = str(Path(sys.executable).with_name("dshd"))
-GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "-c", "gc.auto=0"]
 SIZES = (8_000, 80_000)
 TURN = (DSHD, "exec", "-c", "--", "echo x >>changing.txt")
 TURNS = 21
@@ -35,81 +28,48 @@ class Figures:
     turn: float
     empty_turn: float
     status: float
+    commands: dict[str, float]
 
 
-def make_project(root: Path, files: int) -> None:
-    """Files of about 3 kB, twenty to a folder, in one commit."""
-    chance = random.Random(files)
-    for number in range(files):
-        path = root / f"part{number // 400}" / f"module{number // 20}" / f"file{number}.py"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lines = (f"value_{line} = compute({chance.getrandbits(32)})\n" for line in range(100))
-        path.write_text("".join(lines))
-    root.mkdir(exist_ok=True)
-    (root / "changing.txt").write_text("start\n")
-    for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"], ["gc", "-q"]):
-        subprocess.run([*GIT, *command], cwd=root, check=True)
-    time.sleep(2)  # git reads a file again for as long as it is as new as the index
-    os.sync()
-
-
-@contextmanager
-def new_home(folder: Path) -> Iterator[dict[str, str]]:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("DSHD_")}
-    env["DSHD_HOME"] = str(folder)
-    try:
-        yield env
-    finally:
-        for command in (["gc", "--older-than=0", "--force"], ["daemon", "stop"]):
-            subprocess.run([DSHD, *command], env=env, stdout=subprocess.DEVNULL)
-
-
-def wait_for_project_image(env: dict[str, str]) -> None:
+def wait_for_project_image(rig: Rig) -> None:
     """It is built in the background."""
-    mine = f"label=dshd.home={env['DSHD_HOME']}"
     deadline = time.monotonic() + 600
-    while not subprocess.check_output(["docker", "images", "-q", "--filter", mine]):
+    while not rig.on_engine("images"):
         assert time.monotonic() < deadline, "no project image was built"
         time.sleep(1)
 
 
-def measure(folder: Path, files: int) -> Figures:
-    root, empty = folder / "project", folder / "empty"
-    make_project(root, files)
-    make_project(empty, 0)
+def measure(rig: Rig, files: int) -> Figures:
+    empty, timed = rig.folder / "empty", rig.seconds
+    make_repository(rig.project, files)
+    make_repository(empty, 0)
 
-    with new_home(folder / "home") as env:
+    def session() -> float:
+        return timed(DSHD, "exec", "--", "test -f changing.txt")
 
-        def timed(*command: str, cwd: Path = root) -> float:
-            start = time.perf_counter()
-            done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            return time.perf_counter() - start
+    def rested_session() -> float:
+        time.sleep(first)  # long enough for a spare to be filled
+        return session()
 
-        def session() -> float:
-            return timed(DSHD, "exec", "--", "test -f changing.txt")
-
-        def rested_session() -> float:
-            time.sleep(first)  # long enough for a spare to be filled
-            return session()
-
-        timed(DSHD, "exec", "--", "true", cwd=empty)  # the daemon and the base image
-        first = session()
-        if files >= MANY_FILES:
-            wait_for_project_image(env)
-        second = statistics.median(rested_session() for _ in range(SECOND_SESSIONS))
-        time.sleep(first)
-        # In rounds, so that a slow moment of the machine falls on all three.
-        rounds = [
-            (timed(*TURN), timed(*TURN, cwd=empty), timed("git", "status", "--porcelain"))
-            for _ in range(TURNS)
-        ]
-        assert (root / "changing.txt").read_text().count("x") == TURNS
-        timed(DSHD, "daemon", "stop")
-        timed(DSHD, "exec", "--", "true", cwd=empty)
-        time.sleep(2)
-        second_cold = session()
-    return Figures(first, second, second_cold, *map(statistics.median, zip(*rounds, strict=True)))
+    timed(DSHD, "exec", "--", "true", cwd=empty)  # the daemon and the base image
+    first = session()
+    if files >= MANY_FILES:
+        wait_for_project_image(rig)
+    second = statistics.median(rested_session() for _ in range(SECOND_SESSIONS))
+    time.sleep(first)
+    # In rounds, so that a slow moment of the machine falls on all three.
+    rounds = [
+        (timed(*TURN), timed(*TURN, cwd=empty), timed("git", "status", "--porcelain"))
+        for _ in range(TURNS)
+    ]
+    assert (rig.project / "changing.txt").read_text().count("x") == TURNS
+    turns = map(statistics.median, zip(*rounds, strict=True))
+    latest = rig.client().session().id
+    commands = {name: timed(DSHD, name, latest) for name in ("diff", "undo", "fork")}
+    timed(DSHD, "daemon", "stop")
+    timed(DSHD, "exec", "--", "true", cwd=empty)
+    time.sleep(2)
+    return Figures(first, second, session(), *turns, commands)
 
 
 def show(files: int, found: Figures) -> None:
@@ -120,17 +80,18 @@ def show(files: int, found: Figures) -> None:
     extra = (found.turn - found.empty_turn) / found.status
     print(
         f"  a turn: {found.turn * 1e3:.0f} ms, or {found.empty_turn * 1e3:.0f} ms with no files: "
-        f"{extra:.1f} runs of `git status` more (target: at most 8)",
-        flush=True,
+        f"{extra:.1f} runs of `git status` more (target: at most 8)"
     )
+    commands = (f"{name} {seconds * 1e3:.0f} ms" for name, seconds in found.commands.items())
+    print(f"  {', '.join(commands)}", flush=True)
 
 
 def main() -> None:
     sizes = [int(word) for word in sys.argv[1:]] or SIZES
     results = {}
     for files in sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            results[files] = measure(Path(folder).resolve(), files)
+        with open_rig() as rig:
+            results[files] = measure(rig, files)
         show(files, results[files])
     small, large = results[min(sizes)], results[max(sizes)]
     print(

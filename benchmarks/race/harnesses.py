@@ -56,6 +56,7 @@ def dshd_cold(lane: Lane) -> Iterator[Argv]:
     try:
         yield [DSHD, "run", "--max-steps", "5000", TASK]
     finally:
+        lane.run(DSHD, "gc", "--older-than=0", "--force")
         lane.run(DSHD, "daemon", "stop")
 
 

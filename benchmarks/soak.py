@@ -1,6 +1,6 @@
 """Keeps many sessions at work under random abuse, then looks for damage and leaks. Linux only.
 
-.venv/bin/python scripts/soak.py [MINUTES] [SESSIONS] [SEED]
+python benchmarks/soak.py [MINUTES] [SESSIONS] [SEED]
 """
 
 import json
@@ -18,13 +18,18 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
-from dshd.client import Client
+from rig import DSHD, open_rig
+
 from dshd.llm.scripted import Reply, ScriptedModel
 from dshd.wire.errors import DshdError
 from dshd.wire.events import Event
+from dshd.wire.events.loop import TurnEnd
+from dshd.wire.events.room import Queued
 from dshd.wire.options import Options
 
-DSHD = Path(sys.executable).with_name("dshd")
+IDLE_MEGABYTES, LOADED_MEGABYTES = 100, 400
+# The Docker SDK keeps up to ten connections for use again.
+SLACK = {"threads": 0, "descriptors": 10, "processes": 0, "containers": 0}
 OPTIONS = Options(ask="wait", max_steps=12)
 POLICY = '[ask]\nrun = ["uname"]\n'
 COMMANDS = [
@@ -34,10 +39,6 @@ COMMANDS = [
     "uname; date +%N",
     "ls nope$$",
 ]
-
-
-def docker(*arguments):
-    return subprocess.run(["docker", *arguments], capture_output=True, text=True).stdout.split()
 
 
 def script(number, request):
@@ -52,12 +53,10 @@ def script(number, request):
 
 
 class Soak:
-    def __init__(self, folder, env, minutes):
-        self.folder, self.env, self.home = folder, env, Path(env["DSHD_HOME"])
-        self.client = Client(cwd=folder, env=env)
-        self.pid = self.client.call("GET", "/daemon")["pid"]
+    def __init__(self, rig, minutes):
+        self.rig, self.client = rig, rig.client()
         self.deadline = time.monotonic() + minutes * 60
-        self.deeds, self.waits, self.peak = Counter(), defaultdict(list), 0
+        self.deeds, self.waits = Counter(), defaultdict(list)
 
     @property
     def going(self):
@@ -70,21 +69,19 @@ class Soak:
         self.waits[name].append((time.perf_counter() - began) * 1000)
 
     def measure(self):
-        process = Path(f"/proc/{self.pid}")
-        status = dict(line.split(":\t") for line in (process / "status").read_text().splitlines())
+        status = self.rig.daemon_status()
+        process = Path("/proc", status["Pid"])
         children = [task / "children" for task in (process / "task").iterdir()]
         return {
-            "MB": int(status["VmRSS"].split()[0]) // 1024,
+            "MB": round(self.rig.daemon_megabytes()),
             "threads": int(status["Threads"]),
             "descriptors": len(os.listdir(process / "fd")),
             "processes": sum(len(file.read_text().split()) for file in children),
+            "containers": len(self.rig.on_engine("ps", "-a")),
         }
 
     def use_a_session(self, seed):
-        chance, client = (
-            random.Random(seed),
-            Client(cwd=tempfile.mkdtemp(dir=self.folder), env=self.env),
-        )
+        chance, client = random.Random(seed), self.rig.client(tempfile.mkdtemp(dir=self.rig.folder))
         time.sleep(chance.uniform(0, 20))
         session = client.send("begin", options=OPTIONS).session
         deeds = [self.follow_up] * 6 + [self.steer] * 4 + [self.vanish] * 3 + [self.cancel] * 2
@@ -113,45 +110,46 @@ class Soak:
     def kill_container(self, client, session):
         lines = (line for _, line in client.stream("GET", f"/sessions/{session}/events"))
         for line in [line for line in lines if '"workspace/loaded"' in line][-1:]:
-            docker(*random.choice([["kill"], ["rm", "-f"]]), json.loads(line)["data"]["container"])
+            how, container = (
+                random.choice([["kill"], ["rm", "-f"]]),
+                json.loads(line)["data"]["container"],
+            )
+            subprocess.run(["docker", *how, container], capture_output=True)  # it may have gone
 
-    def approve_and_watch(self):
+    def keep_approving(self):
         while self.going:
             for ask in self.client.approvals():
                 with suppress(DshdError), self.timed("approve"):  # a cancel may come first
                     self.client.answer(ask.id, approve=True)
-            with suppress(OSError):  # a thread ended as it was being read
-                self.peak = max(self.peak, self.measure()["MB"])
             time.sleep(0.5)
 
-    def run(self, sessions, seed):
-        self.client.run("warm up", options=Options())
+    def at_rest(self):
+        """After one short task, which closes old connections to the model."""
+        self.rig.run(DSHD, "rm", "--force", self.client.run("warm up").session)
         time.sleep(12)  # idle threads end after 10 s
-        before = self.measure()
-        threading.Thread(target=self.approve_and_watch, daemon=True).start()
+        return self.measure()
+
+    def run(self, sessions, seed):
+        before = self.at_rest()
+        threading.Thread(target=self.keep_approving, daemon=True).start()
         with ThreadPoolExecutor(sessions) as pool:
             used = list(pool.map(self.use_a_session, range(seed, seed + sessions)))
+        peak = self.rig.daemon_megabytes("VmHWM")
         faults = [fault for client, session in used for fault in self.inspect(client, session)]
-        subprocess.run(
-            [DSHD, "rm", "--force", *(s for _, s in used)], env=self.env, capture_output=True
-        )
-        time.sleep(65)  # connections to the model are kept for a minute,
-        self.client.run("cool down", "latest", Options())  # and closed by the next request
-        time.sleep(12)
-        after = self.measure()
+        self.rig.run(DSHD, "rm", "--force", *(session for _, session in used))
+        time.sleep(65)  # connections to the model are kept for a minute
+        after = self.at_rest()
 
-        print(
-            f"idle before: {before}\nidle after:  {after}\npeak: {self.peak} MB\n{dict(self.deeds)}"
-        )
+        print(f"idle before: {before}\nidle after:  {after}\nat most: {peak:.0f} MB")
+        print(dict(self.deeds))
         for name, waits in self.waits.items():
             cuts = statistics.quantiles(waits, n=100, method="inclusive")
             print(f"{name}, ms: median {cuts[49]:.0f}, 99% {cuts[98]:.0f}, worst {max(waits):.0f}")
-        leaks = [
-            name
-            for name in ("threads", "descriptors", "processes")
-            if after[name] > before[name] + 8 * (name != "processes")
+        if after["MB"] > IDLE_MEGABYTES or peak > LOADED_MEGABYTES:
+            faults.append("the daemon took too much memory")
+        return faults + [
+            f"{name} leaked" for name, more in SLACK.items() if after[name] > before[name] + more
         ]
-        return faults + [f"{name} leaked" for name in leaks]
 
     def inspect(self, client, session):
         yield from client.audit(session).violations
@@ -162,31 +160,18 @@ class Soak:
             {"steps": stats.steps} | {f"{k} turns": n for k, n in stats.reasons.items()}
         )
         for event in client.events(session):
-            if (
-                isinstance(event, Event)
-                and event.type == "turn/end"
-                and event.data.reason.kind == "error"
-            ):
-                self.deeds[event.data.reason.message[:120]] += 1
+            match event:
+                case Event(data=Queued()):
+                    self.deeds["turns that queued"] += 1
+                case Event(data=TurnEnd(reason=reason)) if reason.kind == "error":
+                    self.deeds[reason.message[:120]] += 1
 
 
 def main(minutes=20, sessions=50, seed=0):
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel(script) as model:
-        home, projects = Path(folder).resolve() / "home", tempfile.mkdtemp(dir=folder)
-        home.mkdir()
-        (home / "policy.toml").write_text(POLICY)
-        env = os.environ | model.env | {"DSHD_HOME": str(home)}
-        mine = ("--filter", f"label=dshd.home={home}")
-        try:
-            faults = Soak(projects, env, minutes).run(sessions, seed)
-            subprocess.run([DSHD, "daemon", "stop"], env=env, capture_output=True)
-            # Only the warm-up's session is left to own one.
-            if len(left := docker("ps", "-aq", *mine)) > 1 or docker("ps", "-q", *mine):
-                faults.append(f"{len(left)} containers are left")
-            faults += (home / "daemon.log").read_text().splitlines()
-        finally:
-            subprocess.run([DSHD, "daemon", "stop"], env=env, capture_output=True)
-            docker("rm", "-f", *docker("ps", "-aq", *mine))
+    with ScriptedModel(script) as model, open_rig(model.env) as rig:
+        (rig.home.config / "policy.toml").write_text(POLICY)
+        faults = Soak(rig, minutes).run(sessions, seed)
+        faults += (rig.home.state / "daemon.log").read_text().splitlines()
     print(*faults or ["Every log passes audit, and nothing has leaked."], sep="\n")
     return bool(faults)
 

@@ -1,13 +1,12 @@
 """Kills a real daemon at random moments of real runs, and checks what comes back.
 
-.venv/bin/python scripts/crash_test.py [KILLS] [SEED]
+python benchmarks/crashes.py [KILLS] [SEED]
 """
 
 import itertools
 import os
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -16,7 +15,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from dshd.client import Client
+from rig import open_rig
+
 from dshd.client.launch import wait_for_exit
 from dshd.llm.scripted import Reply, ScriptedModel
 from dshd.wire.errors import DshdError
@@ -33,11 +33,6 @@ def script(number, request):
     lines = (f"echo {next(serials)} >> ran; sleep 0.0{number % 7}" for _ in range(3))
     calls = [("bash", {"command": line}) for line in lines]
     return Reply(["chunk "] * 50, [*calls, ("read", {"path": "ran"}), ("glob", {"pattern": "*"})])
-
-
-def containers(home, *flags):
-    listing = ["docker", "ps", "-q", *flags, "--filter", f"label=dshd.home={home}"]
-    return subprocess.check_output(listing, text=True).split()
 
 
 def send_until_killed(client, session, chance, acknowledged):
@@ -79,31 +74,21 @@ def faults_of(client, session, acknowledged, outcomes):
 
 def main(kills=200, seed=0):
     chance, faults, outcomes, inputs = random.Random(seed), [], Counter(), 0
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel(script) as model:
-        home = Path(folder, "home").resolve()
-        env = os.environ | model.env | {"DSHD_HOME": str(home)}
-        try:
-            for done in range(0, kills, KILLS_PER_SESSION):
-                client = Client(cwd=tempfile.mkdtemp(dir=folder), env=env)
-                session, acknowledged = client.create().id, []
-                for _ in range(min(KILLS_PER_SESSION, kills - done)):
-                    send_until_killed(client, session, chance, acknowledged)
-                    deadline = time.monotonic() + 30
-                    while not client.daemon_runs() and containers(home):
-                        if time.monotonic() > deadline:
-                            faults.append(f"{session}: a container outlived its daemon")
-                            break
-                found = faults_of(client, session, acknowledged, outcomes)
-                faults += [f"{session}: {fault}" for fault in found]
-                inputs += len(acknowledged)
-                print(
-                    f"{min(done + KILLS_PER_SESSION, kills)} kills, {len(faults)} faults",
-                    flush=True,
-                )
-        finally:
-            subprocess.run([Path(sys.executable).with_name("dshd"), "daemon", "stop"], env=env)
-            for container in containers(home, "--all"):
-                subprocess.run(["docker", "rm", "-f", container], capture_output=True)
+    with ScriptedModel(script) as model, open_rig(model.env) as rig:
+        for done in range(0, kills, KILLS_PER_SESSION):
+            client = rig.client(tempfile.mkdtemp(dir=rig.folder))
+            session, acknowledged = client.create().id, []
+            for _ in range(min(KILLS_PER_SESSION, kills - done)):
+                send_until_killed(client, session, chance, acknowledged)
+                deadline = time.monotonic() + 30
+                while not client.daemon_runs() and rig.on_engine("ps"):
+                    if time.monotonic() > deadline:
+                        faults.append(f"{session}: a container outlived its daemon")
+                        break
+            found = faults_of(client, session, acknowledged, outcomes)
+            faults += [f"{session}: {fault}" for fault in found]
+            inputs += len(acknowledged)
+            print(f"{min(done + KILLS_PER_SESSION, kills)} kills, {len(faults)} faults", flush=True)
     print(f"{inputs} acknowledged inputs; commands: {dict(outcomes)}", *faults, sep="\n")
     return bool(faults)
 
