@@ -1,6 +1,9 @@
 """How much of the machine one sandbox may take: `[sandbox]` in the user's config."""
 
-from pydantic import ByteSize, Field
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, ByteSize, Field
 
 from dshd.config.toml import Table
 
@@ -8,10 +11,18 @@ MIB = 1 << 20
 GIB = 1 << 30
 
 
-class Limits(Table):
-    """Sizes are numbers of bytes, or text such as "4GiB"."""
+def _check_size(value: object) -> object:
+    # pydantic stops reading at the first odd character, so "1,5GB" would be one byte.
+    if not re.fullmatch(r"(?i)\s*\d*\.?\d+\s*([kmgt]i?b|b)?\s*", str(value)):
+        raise ValueError('Write a number of bytes, or a size such as "500MB" or "1.5GiB"')
+    return value
 
-    memory: ByteSize = Field(default=ByteSize(4 * GIB), ge=64 * MIB)
+
+Size = Annotated[ByteSize, BeforeValidator(_check_size)]
+
+
+class Limits(Table):
+    memory: Size = Field(default=ByteSize(4 * GIB), ge=64 * MIB)
     cpus: float = Field(default=4, ge=0.1, le=1024)
     processes: int = Field(default=2048, ge=32, le=1_000_000)  # threads count too
-    disk: ByteSize = Field(default=ByteSize(20 * GIB), ge=16 * MIB)
+    disk: Size = Field(default=ByteSize(20 * GIB), ge=16 * MIB)

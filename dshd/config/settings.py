@@ -2,7 +2,7 @@
 
 from pydantic import ByteSize, NonNegativeInt, PositiveFloat, PositiveInt
 
-from dshd.config.limits import Limits
+from dshd.config.limits import Limits, Size
 from dshd.config.mcp import McpServer, ServerName
 from dshd.config.paths import Home
 from dshd.config.profiles import Profile
@@ -19,8 +19,8 @@ class BudgetConfig(Table):
 
 class TreeLimits(Table):
     max_files: PositiveInt = 500_000
-    max_size: ByteSize = ByteSize(5 * 10**9)
-    max_file_size: ByteSize = ByteSize(100 * 10**6)
+    max_size: Size = ByteSize(5 * 10**9)
+    max_file_size: Size = ByteSize(100 * 10**6)
 
 
 class UserConfig(Table):
