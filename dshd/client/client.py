@@ -122,7 +122,7 @@ class Client(Connection):
         """The events of the last steps before seq `before`, without finished replies' chunks."""
         query = {"steps": steps, "before": before}
         found = self.call("GET", session_path(session, "/tail"), query=query)
-        return [parse_event(json.dumps(event)) for event in found]
+        return [event for fields in found if (event := _known_event(json.dumps(fields)))]
 
     def call_tool(
         self,
@@ -308,10 +308,19 @@ class Client(Connection):
         return read_items(self.stream(method, path, body and body.model_dump(), query))
 
 
+def _known_event(line: str) -> Event[Payload] | None:
+    """None for a type that another version of dshd has logged, and this one does not have."""
+    try:
+        return parse_event(line)
+    except KeyError:
+        return None
+
+
 def read_items(frames: Iterable[tuple[str, str]]) -> Iterator[Item]:
+    """The frames of a stream, as wire types."""
     for name, data in frames:
-        if not name:
-            yield parse_event(data)
+        if not name and (event := _known_event(data)):
+            yield event
         elif name == "notice":
             yield Notice.model_validate(json.loads(data))
         elif name == "report":

@@ -22,7 +22,7 @@ class Judgement(NamedTuple):
 
 
 def judge(client: Client, session: str, task: Task, patch: bytes, options: Options) -> Judgement:
-    """`client` works in the task's tree with its hidden tests, which so count as the user's own."""
+    """`client` works in the task's tree with the hidden tests, so they count as the user's."""
     options = options.model_copy(update={"test": task.test, "apply": "verified"})
     outputs = []
     report: TurnReport | None = None

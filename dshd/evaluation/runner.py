@@ -1,6 +1,8 @@
 """Runs a suite's tasks, several at once. Each result is saved as it comes, so a run can resume."""
 
+import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -9,6 +11,8 @@ from subprocess import CalledProcessError
 
 from dshd.client import Client
 from dshd.config.files import write_atomically
+from dshd.config.paths import Home
+from dshd.config.toml import read_bytes
 from dshd.evaluation.judge import judge
 from dshd.evaluation.results import Outcome, TaskResult
 from dshd.evaluation.suite import Task
@@ -25,12 +29,16 @@ _UNJUDGED: dict[str, Outcome] = {
 }
 
 
+def default_out(suite: Path) -> Path:
+    """A folder in dshd's state that is this suite's own."""
+    return Home.find().state / "evals" / f"{suite.resolve().name}-{_digest(suite.resolve())}"
+
+
 class Runner:
-    def __init__(self, out: Path, options: Options, model: str) -> None:
-        """`model` stands for whatever else, beside `options`, chooses the model."""
+    def __init__(self, out: Path, options: Options) -> None:
         self._out = out
         self._options = options.model_copy(update={"apply": "never", "ask": "deny"})
-        self._conditions = f"{model} {to_json(self._options)}"
+        self._conditions = f"{_model_settings()} {to_json(self._options)}"
         self._running: set[str] = set()
         self._stopping = False
 
@@ -106,6 +114,16 @@ class Runner:
             self._running.discard(session)
         (folder / "tests.txt").write_text(judgement.output, errors="replace")
         return {"outcome": "pass" if judgement.passed else "fail", "why": judgement.why}
+
+
+def _model_settings() -> str:
+    """Changes with whatever chooses the model or the image, apart from the options."""
+    chosen = [os.environ.get(f"DSHD_{name}") for name in ("BASE_URL", "MODEL", "DIALECT", "IMAGE")]
+    return _digest([chosen, read_bytes(Home.find().config_file)])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
 
 
 def _keep_trajectory(client: Client, task: Task, report: TurnReport, folder: Path) -> TaskResult:

@@ -52,7 +52,7 @@ class Task:
                 dirs_exist_ok=True,
                 ignore=shutil.ignore_patterns(".git"),  # its history may hold the answer
             )
-        # Or a repository around it, with the hidden tests in it, would be taken for the project.
+        # Without this, a repository around it, holding the hidden tests, would be the project.
         subprocess.run(["git", "init", "--quiet", "--template=", project], check=True)
 
 

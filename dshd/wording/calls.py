@@ -9,8 +9,9 @@ from dshd.wording.text import Line, count, diff_style, lines_of, one_line
 _WIDTH = 160
 _OUTPUT_LINES = 8
 _DIFF_LINES = 24
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "prompt", "question", "name", "job")
-_LOOKUPS = ("read", "glob", "grep", "skill")
+# The arguments that a call's title shows, and the tools whose output is only counted.
+MAIN_ARGUMENTS = ("command", "pattern", "path", "prompt", "question", "name", "job")
+LOOKUPS = ("read", "glob", "grep", "skill")
 _TODO_MARKS: dict[str, Line] = {
     "pending": ("[ ]", None),
     "in_progress": ("[>]", "bold"),
@@ -21,7 +22,7 @@ _TODO_MARKS: dict[str, Line] = {
 def call_title(name: str, arguments: str) -> str:
     try:
         values = json.loads(arguments)
-        detail = " ".join(str(values[key]) for key in _MAIN_ARGUMENTS if values.get(key))
+        detail = " ".join(str(values[key]) for key in MAIN_ARGUMENTS if values.get(key))
     except (ValueError, AttributeError, RecursionError):
         detail = arguments
     return one_line(f"{name} {detail}".rstrip(), _WIDTH)
@@ -31,7 +32,7 @@ def result_lines(name: str, result: ToolResult) -> Iterator[Line]:
     lines = lines_of(result.content)
     if shown := [*display_lines(result.display)]:
         yield from shown
-    elif result.outcome == "ok" and name in _LOOKUPS and len(lines) > 1:
+    elif result.outcome == "ok" and name in LOOKUPS and len(lines) > 1:
         yield count(len(lines), "line"), "dim"
     elif result.concluded:
         yield from ((line, None) for line in lines)

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from dshd.llm.scripted import Reply
 from dshd.wire.events import PAYLOADS, Event, environment, mcp, net, room, verify
 from dshd.wire.events.policy import Ruling
+from dshd.wording import calls
 from tests.support.cli import docker, wait_for
 from tests.support.harness import bash
 
@@ -204,6 +205,12 @@ def test_the_page_knows_every_type_of_event():
     drawing = (static / "timeline.js").read_text() + (static / "happenings.js").read_text()
     own = [name for name, kind in PAYLOADS.items() if kind.__module__.startswith("dshd.")]
     assert [name for name in own if f'"{name}":' not in drawing] == []
+
+
+def test_the_page_sums_up_a_call_as_the_terminal_does():
+    script = (files("dshd.web") / "static" / "calls.js").read_text()
+    assert f"MAIN_ARGUMENTS = {json.dumps(calls.MAIN_ARGUMENTS)};" in script
+    assert f"LOOKUPS = {json.dumps(calls.LOOKUPS)};" in script
 
 
 def test_waits_set_up_and_failures_around_a_turn_read_as_sentences(dshd, page, visit):

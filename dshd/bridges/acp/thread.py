@@ -162,7 +162,7 @@ class Thread:
             except (acp.RequestError, ValueError):
                 await self._send([self._updates.remark(how_to_answer(ask))])
                 return
-            if isinstance(reply.outcome, schema.AllowedOutcome):  # which means only "selected"
+            if isinstance(reply.outcome, schema.AllowedOutcome):  # any option, Deny too
                 await answer(self._client, ask.id, chosen_scope(ask, reply.outcome.option_id))
             else:
                 await self.cancel()

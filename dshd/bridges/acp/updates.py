@@ -58,7 +58,7 @@ class Updates:
         self._calls: dict[str, _Row] = {}  # those that are open, by call id
         self._asks: dict[str, _Row] = {}  # each open ask's call, or a row of its own
         self._aside = False
-        self._gap = ""  # what parts the next message from the one before
+        self._gap = ""  # goes between the last message and the next
 
     def of_event(self, seq: int, data: Payload) -> Iterator[Update]:
         match data:

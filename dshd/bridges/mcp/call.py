@@ -47,7 +47,7 @@ class Call:
                 await in_thread(client.cancel, session)
 
         def urgent() -> Iterator[News | TurnStart | TurnReport]:
-            """The rest is kept for the result, with no trip from the reading thread."""
+            """What must be acted on at once. Leaving the thread for every event would be slow."""
             for item in items:
                 data = item.data if isinstance(item, Event) else item
                 if isinstance(data, Payload):

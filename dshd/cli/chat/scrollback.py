@@ -30,7 +30,7 @@ def width() -> int:
 class Scrollback:
     def __init__(self) -> None:
         self.waiting: list[str] = []  # for the next frame to print
-        self._kind = ""  # of the last lines: a gap parts one kind from another
+        self._kind = ""  # of the last lines; a blank line goes between two kinds
         self._folds: deque[tuple[str, str]] = deque(maxlen=_KEPT_FOLDS)  # title and text
         self.begin("")
 
@@ -40,9 +40,10 @@ class Scrollback:
         self._session = session
         self._narrator = Narrator(session)
         self._calls: dict[str, loop.ToolCall] = {}
-        self.aside = False
+        self.aside = False  # the step asks for a summary, whose text is not shown
 
     def tell(self, lines: Iterable[Line], kind: str = "") -> None:
+        """Lines of one `kind` stay together. With none, they are set apart."""
         self._print([styled(text, style) for text, style in lines], kind)
 
     def note(self, text: str, style: str = "dim") -> None:

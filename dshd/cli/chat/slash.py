@@ -1,4 +1,4 @@
-"""The commands that begin with a slash. Each one's docstring is its help."""
+"""The commands that begin with a slash. Each one's docstring is its help: `ARGUMENTS: summary`."""
 
 import os
 import re
@@ -151,7 +151,7 @@ def _paths(words: str) -> list[str]:
 
 
 def _tell_obstacles(chat: Conversation, applied: Applied, cure: str) -> None:
-    """What was written is told by the log."""
+    """Only what was not written: the session's own events tell of the rest."""
     for kept in applied.kept:
         chat.scrollback.tell(still_held_lines(kept.paths, kept.why))
     if applied.conflicts:

@@ -35,7 +35,7 @@ class Standing:
 
     def _apply(self, event: Event[Payload]) -> None:
         self.progress = ""
-        self._of_people(event)
+        self._track_input_and_asks(event)
         match event.data:
             case loop.TurnStart(options=options):
                 self.working_since, self.options = event.time / 1000, options
@@ -60,7 +60,7 @@ class Standing:
                     started = (todo.text for todo in display.todos if todo.status == "in_progress")
                     self.doing = next(started, "")
 
-    def _of_people(self, event: Event[Payload]) -> None:
+    def _track_input_and_asks(self, event: Event[Payload]) -> None:
         match event.data:
             case session.InboxQueued(origin="user", text=text):
                 self.queued[event.seq] = text

@@ -1,8 +1,6 @@
 """`dshd eval`."""
 
-import hashlib
 import json
-import os
 import signal
 import sys
 from pathlib import Path
@@ -12,10 +10,8 @@ import click
 
 from dshd.cli import options
 from dshd.cli.terminal import say, say_table
-from dshd.config.paths import Home
-from dshd.config.toml import read_bytes
 from dshd.evaluation.results import SuiteResult, TaskResult, sum_up
-from dshd.evaluation.runner import Runner
+from dshd.evaluation.runner import Runner, default_out
 from dshd.evaluation.suite import read_suite
 from dshd.wording.text import count, one_line
 
@@ -43,11 +39,11 @@ def evaluate(
     Example:
       dshd eval examples/suite --model deepseek --max-steps 30
     """
-    home, tasks = Home.find(), read_suite(suite)
-    out = out or home.state / "evals" / f"{suite.resolve().name}-{_digest(suite.resolve())}"
+    tasks = read_suite(suite)
+    out = out or default_out(suite)
     if out.is_relative_to(suite.resolve()):
         raise click.UsageError("--out must lie outside the suite.")
-    runner = Runner(out, options.parsed_options(flags), _model_settings(home))
+    runner = Runner(out, options.parsed_options(flags))
     results = {} if fresh else {t.name: saved for t in tasks if (saved := runner.saved(t))}
     say(
         f"{count(len(tasks), 'task')}, {len(results)} already judged. Results: {out}",
@@ -69,15 +65,6 @@ def evaluate(
     (out / "report.json").write_text(report)
     say(report) if as_json else _show(summary)
     sys.exit(130 if summary.cancelled else 1 if summary.judged < len(tasks) else 0)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
-
-
-def _model_settings(home: Home) -> str:
-    chosen = [os.environ.get(f"DSHD_{name}") for name in ("BASE_URL", "MODEL", "DIALECT", "IMAGE")]
-    return _digest([chosen, read_bytes(home.config_file)])
 
 
 def _row(result: TaskResult) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
 import { badge, fill, fold, h } from "./dom.js";
 import { count, diffView, duration, output, pictures, prose, visible } from "./text.js";
 
-const MAIN_ARGUMENTS = ["command", "pattern", "path", "prompt", "question"];
-const LOOKUPS = ["read", "glob", "grep"];
+// These two are the same as in dshd/wording/calls.py.
+const MAIN_ARGUMENTS = ["command", "pattern", "path", "prompt", "question", "name", "job"];
+const LOOKUPS = ["read", "glob", "grep", "skill"];
 const OUTCOME_TONES = { ok: "good", error: "bad", denied: "bad", timeout: "bad" };
 const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "✓" };
 const LIVE_CHARACTERS = 4000;
