@@ -20,8 +20,6 @@ from dshd.wire.events.session import InboxQueued
 from dshd.wire.notices import Notice
 from dshd.workspace import describe_arrival
 
-_WATCH_AFTER_SECONDS = 0.5  # a turn shorter than this has no use for a file watcher
-
 
 def tell_model(log: SessionLog, text: str) -> None:
     """Queue a notice for the next step, in whichever turn that is."""
@@ -88,12 +86,11 @@ def following_policy(turn: Turn) -> Iterator[None]:
 
     async def watch() -> None:
         with watching:
-            await anyio.sleep(_WATCH_AFTER_SECONDS)
             await rules.watch()
 
     record(rules.policy)
     rules.on_change = record
-    turn.services.tasks.start_soon(watch)  # the turn does not wait for its thread to end
+    turn.services.tasks.start_soon(watch)
     try:
         yield
     finally:

@@ -35,7 +35,7 @@ class AskUser(Tool[Question]):
 
     async def run(self, arguments: Question, context: CallContext) -> ToolOutput:
         gate = self._turn.gate
-        if not all(book.prompts for book in gate.rules.policy.rulebooks):
+        if not gate.rules.policy.prompts:
             gate = replace(gate, patience=None)
         options = {str(number): text for number, text in enumerate(arguments.options, 1)}
         subject = "\n".join([arguments.question, *map(". ".join, options.items())])

@@ -22,7 +22,7 @@ from dshd.tools.base import Tool
 from dshd.tools.builtin import SANDBOX_TOOLS
 from dshd.tools.finish import Finish
 from dshd.wire.options import Options
-from dshd.workspace import Scope, TreeLimits
+from dshd.workspace import Scope
 
 
 @dataclass(frozen=True)
@@ -80,9 +80,7 @@ class Terms:
 
     @property
     def scope(self) -> Scope:
-        tree = self.config.workspace
-        limits = TreeLimits(tree.max_files, tree.max_size, tree.max_file_size)
-        return Scope(self.rules.policy.hides, self.project.include, limits)
+        return Scope(self.rules.policy.hides, self.project.include, self.config.workspace)
 
 
 def _path_outside(project: Path, env: Mapping[str, str]) -> str:

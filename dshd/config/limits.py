@@ -1,9 +1,9 @@
-"""How much of the machine one sandbox may take: `[sandbox]` in the user's config."""
+"""How much a sandbox and a project may take: `[sandbox]` and `[workspace]` in the user's config."""
 
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, ByteSize, Field
+from pydantic import BeforeValidator, ByteSize, Field, PositiveInt
 
 from dshd.config.toml import Table
 
@@ -26,3 +26,9 @@ class Limits(Table):
     cpus: float = Field(default=4, ge=0.1, le=1024)
     processes: int = Field(default=2048, ge=32, le=1_000_000)  # threads count too
     disk: Size = Field(default=ByteSize(20 * GIB), ge=16 * MIB)
+
+
+class TreeLimits(Table):
+    max_files: PositiveInt = 500_000
+    max_size: Size = ByteSize(5 * 10**9)
+    max_file_size: Size = ByteSize(100 * 10**6)  # a larger file needs `include` to name it

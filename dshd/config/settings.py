@@ -1,8 +1,8 @@
 """The user's own `config.toml`."""
 
-from pydantic import ByteSize, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from dshd.config.limits import Limits, Size
+from dshd.config.limits import Limits, TreeLimits
 from dshd.config.mcp import McpServer, ServerName
 from dshd.config.paths import Home
 from dshd.config.profiles import Profile
@@ -15,12 +15,6 @@ class BudgetConfig(Table):
     max_tokens: PositiveInt | None = None
     max_cost: PositiveFloat | None = None
     max_seconds: PositiveFloat | None = None
-
-
-class TreeLimits(Table):
-    max_files: PositiveInt = 500_000
-    max_size: Size = ByteSize(5 * 10**9)
-    max_file_size: Size = ByteSize(100 * 10**6)
 
 
 class UserConfig(Table):

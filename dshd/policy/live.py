@@ -8,6 +8,7 @@ import anyio
 from dshd.policy.engine import Policy
 from dshd.wire.errors import DshdError
 
+_POLL_SECONDS = 0.5
 _SETTLE_SECONDS = 0.05  # a file in mid-save may be empty or absent, which would read as no rules
 
 Stamp = tuple[int, int, int] | None
@@ -23,7 +24,7 @@ class LivePolicy:
         self._reloading = anyio.Lock(fast_acquire=True)
 
     async def current(self) -> Policy:
-        """Looks at the files itself, so that no decision can outrun the watcher."""
+        """Looks at the files itself, so that no decision waits for `watch`."""
         async with self._reloading:
             stamps = self._stamps()
             while stamps != self._loaded:
@@ -35,29 +36,14 @@ class LivePolicy:
         return self.policy
 
     async def watch(self) -> None:
-        """Until cancelled, take up each edit at once, so that its author hears of a mistake."""
+        """Until cancelled, take up each edit promptly, so that its author hears of a mistake.
+
+        It polls. A file watcher would cost each turn a thread, and wake at every commit of a log
+        that shares the policy's folder.
+        """
         while True:
-            try:
-                await self._watch(self._folders())
-            except* (OSError, RuntimeError):  # as when a name in the folder is not UTF-8
-                await anyio.sleep(1)
-                await self.current()
-
-    async def _watch(self, folders: set[Path]) -> None:
-        """Folders, not files: an editor saves by renaming, and a file may not exist yet."""
-        from watchfiles import awatch
-
-        async for _ in awatch(
-            *folders,
-            recursive=False,
-            watch_filter=None,
-            ignore_permission_denied=True,
-            rust_timeout=1000,
-            yield_on_timeout=True,  # for an edit made just before the watch began
-        ):
+            await anyio.sleep(_POLL_SECONDS)
             await self.current()
-            if folders != self._folders():
-                return
 
     async def _reload(self) -> None:
         try:
@@ -69,9 +55,6 @@ class LivePolicy:
 
     def _stamps(self) -> list[Stamp]:
         return [_stamp(path) for path in self.policy.files]
-
-    def _folders(self) -> set[Path]:
-        return {next(filter(Path.is_dir, path.parents)) for path in self.policy.files}
 
 
 def _stamp(path: Path) -> Stamp:

@@ -3,21 +3,18 @@
 They reach the builder as files, which are deleted before its file system is committed.
 """
 
-import configparser
 import io
-import re
 import shlex
 import ssl
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from dshd.wire.errors import DshdError
+from dshd.sandbox.indexes import npm_registry, pip_options, pip_variable
 
 FOLDER = "/.dshd-build"
 
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
-_PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host", "proxy", "cert")
 
 
 def archive(recipe: str, env: Mapping[str, str]) -> bytes:
@@ -44,10 +41,6 @@ def archive(recipe: str, env: Mapping[str, str]) -> bytes:
     return packed.getvalue()
 
 
-def without_passwords(line: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://****@", line)
-
-
 def _variables(pip: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
     variables = {name: env.get(name) or env.get(name.upper(), "") for name in _PROXIES}
     for option, value in pip.items():
@@ -58,48 +51,6 @@ def _variables(pip: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]
     registry = npm_registry(env).rstrip("/")
     variables |= {"npm_config_registry": registry, "COREPACK_NPM_REGISTRY": registry}
     return {name: value for name, value in variables.items() if value}
-
-
-def npm_registry(env: Mapping[str, str]) -> str:
-    if named := env.get("npm_config_registry") or env.get("NPM_CONFIG_REGISTRY"):
-        return named
-    npmrc = Path(env.get("HOME") or Path.home(), ".npmrc")
-    text = npmrc.read_text("utf-8-sig", "replace") if npmrc.is_file() else ""
-    found = re.findall(r"""^\s*registry\s*=\s*["']?([^\s"']+)""", text, re.MULTILINE)
-    return found[-1] if found else ""
-
-
-def pip_variable(option: str) -> str:
-    return "PIP_" + option.upper().replace("-", "_")
-
-
-def pip_options(env: Mapping[str, str]) -> dict[str, str]:
-    """Read where pip reads, in its order. pip itself may not be installed."""
-    home = Path(env.get("HOME") or Path.home())
-    shared = env.get("XDG_CONFIG_DIRS") or "/etc/xdg"
-    paths = [
-        *(Path(folder, "pip/pip.conf") for folder in shared.split(":")),
-        Path("/etc/pip.conf"),
-        home / ".pip/pip.conf",
-        home / "Library/Application Support/pip/pip.conf",
-        Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pip/pip.conf"),
-        Path(env.get("PIP_CONFIG_FILE", "")),
-    ]
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read(paths, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError) as error:
-        raise DshdError(
-            f"pip's configuration cannot be read: {without_passwords(str(error))}",
-            "Mend it, so that `pip config list` works.",
-        ) from error
-    found = {
-        option.replace("_", "-"): value
-        for section in ("global", "install")
-        if parser.has_section(section)
-        for option, value in parser.items(section)
-    }
-    return {name: env.get(pip_variable(name)) or found.get(name, "") for name in _PIP_OPTIONS}
 
 
 def _ca_bundle(pip_cert: str | None, env: Mapping[str, str]) -> Path | None:

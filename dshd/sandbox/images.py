@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import anyio.from_thread
 
-from dshd.sandbox import build_settings, recipes
+from dshd.sandbox import recipes
 from dshd.sandbox.engine import Engine
 from dshd.sandbox.errors import EngineError, EngineRefusal
+from dshd.sandbox.indexes import without_passwords
 from dshd.sandbox.recipes import Recipe
 from dshd.wire.errors import DshdError
 
@@ -140,6 +141,8 @@ async def _build(
     engine: Engine, parent: str, recipe: Recipe, env: Mapping[str, str], progress: Progress
 ) -> None:
     """Run `recipe` on `parent`, with the host's network and index settings, and tag the result."""
+    from dshd.sandbox import build_settings  # rarely needed, and slow to import
+
     config = {
         "Image": parent,
         "Entrypoint": [""],  # not the image's own
@@ -164,7 +167,7 @@ async def _build(
             return 1
         for line in _lines(output):
             anyio.from_thread.check_cancelled()
-            last_lines.append(build_settings.without_passwords(line))
+            last_lines.append(without_passwords(line))
             anyio.from_thread.run_sync(progress, last_lines[-1])
         return int(api.wait(builder)["StatusCode"])
 

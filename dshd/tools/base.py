@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from dshd.policy.actions import Action, UseTool
 from dshd.sandbox import Sandbox
+from dshd.wire.errors import ungrouped
 from dshd.wire.events.loop import ToolOutput
 
 
@@ -43,15 +44,13 @@ class CallContext:
             await self.stop.wait()
             tasks.cancel_scope.cancel()
 
-        try:
+        with ungrouped():
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(cancel_on_stop)
                 try:
                     yield
                 finally:
                     tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:  # only the block can have raised
-            raise group.exceptions[0] from None
 
 
 class Tool(ABC, Generic[A]):

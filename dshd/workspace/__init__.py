@@ -11,7 +11,6 @@ from dshd.workspace.values import (
     Location,
     Pending,
     Scope,
-    TreeLimits,
 )
 from dshd.workspace.workspace import Workspace
 
@@ -26,7 +25,6 @@ __all__ = [
     "Pending",
     "Projects",
     "Scope",
-    "TreeLimits",
     "Workspace",
     "describe_arrival",
     "locate",

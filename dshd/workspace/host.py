@@ -5,7 +5,7 @@ import stat
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from dshd.wire.errors import UsageError
@@ -63,7 +63,9 @@ class Host:
             raise UsageError(f"The project {self.root} is no longer there.", "Put it back.")
         with self._scanning:
             self._store.prepare()
-            index = Index(self._store.git, str(self.root), asdict(scope.limits), keep_unread=False)
+            index = Index(
+                self._store.git, str(self.root), scope.limits.model_dump(), keep_unread=False
+            )
             index.look_ahead()
             listing = self.listing(scope.include)
             omitted = dict.fromkeys(filter(looks_secret, listing.untracked), "secret")

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from dshd.config.limits import TreeLimits
 from dshd.workspace.errors import TransferFailed
 from dshd.workspace.portable.git import Git, GitFailure, checked, joined
 from dshd.workspace.store import Store
 from dshd.workspace.trees import EXECUTABLE, FILE, SYMLINK, Trees
-from dshd.workspace.values import TreeLimits
 
 _LONGEST_PATH, _LONGEST_NAME = 4095, 255
 # Git finds fault with some real projects' .gitattributes and .gitmodules, which dshd never reads.
@@ -70,8 +70,8 @@ def _walk(git: Git, tree: str, limits: TreeLimits) -> None:
         while data := output.read(1 << 18):
             *paths, rest = (rest + data).split(b"\0")
             entries += len(paths)
-            if entries > 2 * limits.files:  # folders count too
-                raise refusal(f"there are more than {limits.files:,} files")
+            if entries > 2 * limits.max_files:  # folders count too
+                raise refusal(f"there are more than {limits.max_files:,} files")
             if max(map(len, [*paths, rest])) > _LONGEST_PATH:
                 raise refusal("a path is too long")
 
@@ -94,5 +94,5 @@ def _weigh(git: Git, tree: str, base: str, limits: TreeLimits) -> None:
         if max(map(len, os.fsencode(path).split(b"/"))) > _LONGEST_NAME:
             raise refusal("a file's name is too long")
         total += int(size)
-    if total > limits.total_bytes:
-        raise refusal(f"the changed files have more than {limits.total_bytes:,} bytes")
+    if total > limits.max_size:
+        raise refusal(f"the changed files have more than {limits.max_size:,} bytes")

@@ -52,7 +52,7 @@ def _left_out(host: Host, scope: Scope, path: str) -> str | None:
         return None
     if looks_secret(path):
         return "secret"
-    return "too-large" if status.st_size > scope.limits.file_bytes else None
+    return "too-large" if status.st_size > scope.limits.max_file_size else None
 
 
 def _escaping_links(trees: Trees, host: Host, deltas: Deltas) -> Iterator[str]:

@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import IO, Literal
 
 import anyio
@@ -136,7 +136,11 @@ class Transfer:
     async def _exchange(
         self, request: dict[str, object], packs: Sequence[IO[bytes]], reply: IO[bytes]
     ) -> None:
-        request |= {"root": WORKSPACE, "store": GUEST_STORE, "limits": asdict(self._scope.limits)}
+        request |= {
+            "root": WORKSPACE,
+            "store": GUEST_STORE,
+            "limits": self._scope.limits.model_dump(),
+        }
         resident, sandbox = self._resident, self._sandbox
         try:
             with ungrouped():
@@ -157,8 +161,8 @@ class Transfer:
     async def _collect(self, link: GuestLink, reply: IO[bytes]) -> None:
         try:
             async for data in link.answer():
-                if reply.tell() + len(data) > self._scope.limits.total_bytes + _LONGEST_ANSWER:
-                    raise refusal(f"it sent more than {self._scope.limits.total_bytes:,} bytes")
+                if reply.tell() + len(data) > self._scope.limits.max_size + _LONGEST_ANSWER:
+                    raise refusal(f"it sent more than {self._scope.limits.max_size:,} bytes")
                 reply.write(data)
             reply.flush()
         except OSError as error:

@@ -1,9 +1,10 @@
 """What the workspace takes and gives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from dshd.config.limits import TreeLimits
 from dshd.wire.api import FileStat
 from dshd.wire.events.workspace import Changed, LeftOut, Status
 
@@ -15,19 +16,12 @@ class Location:
 
 
 @dataclass(frozen=True)
-class TreeLimits:
-    files: int = 500_000
-    total_bytes: int = 5 * 10**9
-    file_bytes: int = 100 * 10**6  # a larger file is left out, unless `include` names it
-
-
-@dataclass(frozen=True)
 class Scope:
     """Which of the project's files the sandbox gets."""
 
     hidden: Callable[[str], bool] = lambda path: False  # whether a rule denies reading it
     include: tuple[str, ...] = ()  # gitignore patterns for files that would be left out
-    limits: TreeLimits = TreeLimits()
+    limits: TreeLimits = field(default_factory=TreeLimits)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import stat
 import anyio
 import pytest
 
+from dshd.config.limits import TreeLimits
 from dshd.wire.errors import Conflict, DshdError
-from dshd.workspace import Change, Scope, TreeLimits
+from dshd.workspace import Change, Scope
 from dshd.workspace.disk import Disk
 from tests.support.trees import Link, Script, read, write
 from tests.workspace.rig import left_out
@@ -75,7 +76,7 @@ async def test_files_and_folders_can_take_each_others_place(session, root):
 async def test_files_left_out_are_never_touched_whatever_gitignore_says(rig, root):
     theirs = {"debug.log": "user", ".env": "user", "big": "u" * 99, "private": "user"}
     before = read(write(root, theirs))
-    session = rig.session(root, hidden="private".__eq__, limits=TreeLimits(file_bytes=50))
+    session = rig.session(root, hidden="private".__eq__, limits=TreeLimits(max_file_size=50))
     await session.turn(dict.fromkeys([*theirs, "build/new"], "agent") | {".gitignore": ""})
 
     assert left_out((await session.workspace.pending()).left_out) == {

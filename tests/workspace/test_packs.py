@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from dshd.workspace import TreeLimits
+from dshd.config.limits import TreeLimits
 from dshd.workspace.contents import Contents
 from dshd.workspace.errors import TransferFailed
 from dshd.workspace.packs import admit
@@ -46,7 +46,7 @@ class Sender:
             command = ["git", "pack-objects", "-q", "--stdout"]
             subprocess.run(command, cwd=self.folder, input=ids, stdout=pack, check=True)
             pack.seek(0)
-            admit(self.store, pack, tree, EMPTY, TreeLimits(files=1000, total_bytes=100_000))
+            admit(self.store, pack, tree, EMPTY, TreeLimits(max_files=1000, max_size=100_000))
 
 
 @pytest.mark.parametrize(

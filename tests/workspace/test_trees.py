@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from dshd.config.limits import TreeLimits
 from dshd.wire.errors import UsageError
-from dshd.workspace import Location, TreeLimits, describe_arrival, locate
+from dshd.workspace import Location, describe_arrival, locate
 from dshd.workspace.portable import index
 from tests.support.trees import Link, Script, commit, git, read, repository, write
 from tests.workspace.rig import left_out
@@ -158,7 +159,7 @@ async def test_what_is_left_out_is_named_and_never_stored(rig, root):
     write(root, extras | litter | {"build/o": "", "git~1": "refused by git"})
     os.mkfifo(root / "pipe")
     session = rig.session(
-        root, hidden=lambda path: path.startswith("private/"), limits=TreeLimits(file_bytes=50)
+        root, hidden=lambda path: path.startswith("private/"), limits=TreeLimits(max_file_size=50)
     )
 
     arrival = await session.begin()
@@ -187,7 +188,7 @@ async def test_include_brings_in_what_would_be_left_out_and_lets_it_land(rig, ro
     wanted = {".env": "K=1", "build/keep/x": "x" * 99, "inner/d.dat": "d"}
     write(root, wanted | {"build/other": "o"})
     include = (".env", "build/keep/", "*.dat")
-    session = rig.session(root, include=include, limits=TreeLimits(file_bytes=50))
+    session = rig.session(root, include=include, limits=TreeLimits(max_file_size=50))
     await session.begin()
     assert wanted.items() <= (await session.files()).items()
     assert "build/other" not in await session.files()
@@ -213,7 +214,7 @@ async def test_home_and_the_folders_above_it_are_refused(tmp_path, monkeypatch):
     assert await locate(home / "notes") == Location(home / "notes", "")
 
 
-@pytest.mark.parametrize("limits", [TreeLimits(files=2), TreeLimits(total_bytes=15)])
+@pytest.mark.parametrize("limits", [TreeLimits(max_files=2), TreeLimits(max_size=15)])
 async def test_a_tree_past_a_limit_is_refused_before_anything_is_stored(rig, root, limits):
     with pytest.raises(UsageError, match="past the limit"):
         await rig.session(root, limits=limits).begin()

@@ -7,10 +7,11 @@ from contextlib import closing
 import anyio
 import pytest
 
+from dshd.config.limits import TreeLimits
 from dshd.log.eraser import Eraser
 from dshd.wire.events import parse_event
 from dshd.wire.events.session import SessionForked
-from dshd.workspace import Scope, TreeLimits, describe_arrival
+from dshd.workspace import Scope, describe_arrival
 from dshd.workspace.errors import TransferFailed
 from dshd.workspace.freeing import free_snapshots
 from dshd.workspace.portable.git import Git
@@ -203,7 +204,7 @@ async def test_a_landed_secret_file_leaves_the_copy_once_the_user_fills_it_in(se
 
 
 async def test_a_sandbox_past_the_limits_can_be_mended_in_the_next_turn(rig, root):
-    session = rig.session(root, limits=TreeLimits(files=5))
+    session = rig.session(root, limits=TreeLimits(max_files=5))
     with pytest.raises(TransferFailed, match="more than 5 files"):
         await session.turn({"keep": "k"} | {f"junk/{n}": "" for n in range(5)})
 

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import anyio
-
 from dshd.agent.endings import ABORTED, COMPLETED
 from dshd.agent.turn import Turn
 from dshd.policy.actions import WORKSPACE
 from dshd.tools.base import Arguments, CallContext, Tool
-from dshd.wire.errors import UsageError, ungrouped
-from dshd.wire.events.loop import EndReason, ToolOutput
+from dshd.wire.errors import UsageError
+from dshd.wire.events.loop import EndReason, Outcome, ToolOutput
 from dshd.wire.events.verify import SuiteRun
 from dshd.wire.notices import Notice
 from dshd.workspace import Candidate
@@ -89,21 +87,10 @@ class RunTests(Tool[NoArguments]):
     async def run(self, arguments: NoArguments, context: CallContext) -> ToolOutput:
         from dshd.verify.brief import describe_run
 
-        async def stop_when_told() -> None:
-            await context.stop.wait()
-            scope.cancel()
-
-        with ungrouped():
-            async with anyio.create_task_group() as tasks:
-                scope = tasks.cancel_scope
-                tasks.start_soon(stop_when_told)
-                run = await self._tests.of_sandbox(context.preview)
-                scope.cancel()
-                return ToolOutput(
-                    outcome="error" if run.problem else "ok",
-                    content=describe_run(run),
-                    exit_code=run.exit_code,
-                )
+        async with context.until_stopped():
+            run = await self._tests.of_sandbox(context.preview)
+            outcome: Outcome = "error" if run.problem else "ok"
+            return ToolOutput(outcome=outcome, content=describe_run(run), exit_code=run.exit_code)
         return ToolOutput(outcome="interrupted", content="The tests were stopped.")
 
 

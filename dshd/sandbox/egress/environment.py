@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from dshd.config.network import CA_VARIABLES
-from dshd.sandbox.build_settings import npm_registry, pip_options, pip_variable
+from dshd.config.network import CA_VARIABLES, DEFAULT_PORTS
+from dshd.sandbox.indexes import npm_registry, pip_options, pip_variable
 from dshd.wire.errors import DshdError
 
 PROXY_PORT = 31280
@@ -32,7 +32,6 @@ _BUNDLE_NAMES = (
     *("PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"),
 )
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
-_PORTS = {"http": 80, "https": 443}
 
 Allows = Callable[[str, int], bool]
 
@@ -85,6 +84,10 @@ def _mirrors(urls: str, allows: Allows) -> Iterator[str]:
     for text in urls.split():
         with suppress(ValueError):
             url = urlsplit(text)
-            usable = url.scheme in _PORTS and "@" not in url.path
-            if usable and url.hostname and allows(url.hostname, url.port or _PORTS[url.scheme]):
+            usable = url.scheme in DEFAULT_PORTS and "@" not in url.path
+            if (
+                usable
+                and url.hostname
+                and allows(url.hostname, url.port or DEFAULT_PORTS[url.scheme])
+            ):
                 yield f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"

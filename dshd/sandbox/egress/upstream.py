@@ -13,7 +13,7 @@ import h11
 from anyio.abc import ByteStream
 from anyio.streams.tls import TLSStream
 
-from dshd.config.network import proxy_for
+from dshd.config.network import DEFAULT_PORTS, proxy_for
 from dshd.policy.patterns.hosts import Address
 from dshd.sandbox.connection import BROKEN, PORTION
 from dshd.sandbox.egress.environment import certificates
@@ -36,9 +36,9 @@ class Proxy:
             return None
         try:
             url = urlsplit(text)
-            port = url.port or {"http": 80, "https": 443}[url.scheme]
+            port = url.port or DEFAULT_PORTS[url.scheme]
             # With a bare / in the password, a part of the password would be taken for the host.
-            usable = url.scheme in ("http", "https") and "@" not in text.partition(url.netloc)[2]
+            usable = url.scheme in DEFAULT_PORTS and "@" not in text.partition(url.netloc)[2]
         except (ValueError, KeyError):
             usable = False
         if not (usable and url.hostname):

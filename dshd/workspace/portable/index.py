@@ -74,8 +74,8 @@ class Index:
 
     def snapshot(self, wanted: set[str], any_size: Collection[str]) -> str:
         """Store those of `wanted` that are files or symlinks, and return their tree."""
-        if len(wanted) > self._limits["files"]:
-            raise TooLarge(f"more than {self._limits['files']:,} files")
+        if len(wanted) > self._limits["max_files"]:
+            raise TooLarge(f"more than {self._limits['max_files']:,} files")
         tree, recent = self._recall()
         if self._looking:
             self._looking.join()
@@ -191,12 +191,14 @@ class Index:
             regular = stat.S_ISREG(status.st_mode)
             if regular and not os.access(whole, os.R_OK):
                 self.left_out[path] = "unreadable"
-            elif regular and status.st_size > self._limits["file_bytes"] and path not in any_size:
+            elif (
+                regular and status.st_size > self._limits["max_file_size"] and path not in any_size
+            ):
                 self.left_out[path] = "too-large"
             elif regular or stat.S_ISLNK(status.st_mode):
                 found[path] = status.st_ctime, status.st_size
-        if sum(size for _, size in found.values()) > self._limits["total_bytes"]:
-            raise TooLarge(f"more than {self._limits['total_bytes']:,} bytes")
+        if sum(size for _, size in found.values()) > self._limits["max_size"]:
+            raise TooLarge(f"more than {self._limits['max_size']:,} bytes")
         return found
 
     def _recall(self) -> tuple[str | None, list[str]]:
