@@ -28,8 +28,7 @@ from dshd.wire.events.room import Queued
 from dshd.wire.options import Options
 
 IDLE_MEGABYTES, LOADED_MEGABYTES = 100, 400
-# The Docker SDK keeps up to ten connections for use again.
-SLACK = {"threads": 0, "descriptors": 10, "processes": 0, "containers": 0}
+COUNTED = ("threads", "descriptors", "processes", "containers")
 OPTIONS = Options(ask="wait", max_steps=12)
 POLICY = '[ask]\nrun = ["uname"]\n'
 COMMANDS = [
@@ -147,9 +146,7 @@ class Soak:
             print(f"{name}, ms: median {cuts[49]:.0f}, 99% {cuts[98]:.0f}, worst {max(waits):.0f}")
         if after["MB"] > IDLE_MEGABYTES or peak > LOADED_MEGABYTES:
             faults.append("the daemon took too much memory")
-        return faults + [
-            f"{name} leaked" for name, more in SLACK.items() if after[name] > before[name] + more
-        ]
+        return faults + [f"{name} leaked" for name in COUNTED if after[name] > before[name]]
 
     def inspect(self, client, session):
         yield from client.audit(session).violations

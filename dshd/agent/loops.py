@@ -9,7 +9,7 @@ from dshd.agent.calls import run_calls
 from dshd.agent.context.compaction import summarise
 from dshd.agent.endings import ABORTED, COMPLETED
 from dshd.agent.extensions.plugins import Loop, Plugin
-from dshd.agent.history.report import final_text
+from dshd.agent.history.report import Accounts
 from dshd.agent.request import choose_endpoint
 from dshd.agent.step import take_step
 from dshd.agent.turn import Turn
@@ -56,7 +56,7 @@ async def plan_loop(turn: Turn) -> EndReason:
     toolbox = Toolbox(tool for tool in turn.tools if tool.name in _READ_ONLY_TOOLS)
     turn.notes.append(_PLAN_FIRST)
     while (reason := await until_model_stops(turn, toolbox)).kind == "completed" and turn.step:
-        plan = final_text(turn.log.history)
+        plan = turn.log.view(Accounts).latest.text
         with turn.cancellation.interruptible():
             decided = await turn.gate.ask("plan", "Carry out this plan?", plan)
         if turn.cancellation.requested:

@@ -11,10 +11,10 @@ from dshd.agent.turn import Turn
 from dshd.environment import Environment, Plan
 from dshd.log.session import SessionLog
 from dshd.log.summary import Summary
+from dshd.log.transcript import Transcript
 from dshd.policy import Policy
 from dshd.sandbox import ensure_image
 from dshd.wire.errors import DshdError
-from dshd.wire.events.loop import UserMessage
 from dshd.wire.events.policy import PolicyError, PolicyLoaded
 from dshd.wire.events.session import InboxQueued
 from dshd.wire.notices import Notice
@@ -36,7 +36,8 @@ async def prepare(turn: Turn, *, for_model: bool) -> None:
         await turn.workspace.warm_up()
     if for_model:
         await brief(turn)
-        if _last_told(turn.log) != date.today():
+        last_told = turn.log.view(Transcript).last_told
+        if last_told is None or date.fromtimestamp(last_told / 1000) != date.today():
             turn.notes.append(f"Today's date is {date.today()}.")
 
 
@@ -63,11 +64,6 @@ async def _environment(turn: Turn) -> Environment:
         progress=progress,
     )
     return Environment(plan, services.spares, terms.config.spare_sandboxes)
-
-
-def _last_told(log: SessionLog) -> date | None:
-    times = (event.time for event in reversed(log.history) if isinstance(event.data, UserMessage))
-    return next((date.fromtimestamp(time / 1000) for time in times), None)
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from dshd.agent.extensions.mcp import McpServers
 from dshd.agent.extensions.plugins import Loop
 from dshd.agent.extensions.seams import Seams
 from dshd.agent.feed import Feed
-from dshd.agent.history.report import task_ended, turn_report
+from dshd.agent.history.report import turn_report
+from dshd.agent.history.tally import Tally
 from dshd.agent.outcome.receipts import ReceiptKeeper
 from dshd.agent.prepare import tell_model
 from dshd.agent.recovery import recover
@@ -104,7 +105,7 @@ class Session:
         with anyio.CancelScope(shield=True):  # it drains by itself once the call is cancelled
             await job.ended.wait()
         recover(child.log)  # it has no next turn to do so
-        self.log.append(task_ended(parent.number, child.log.id, child.log.history))
+        self.log.append(child.log.view(Tally).as_subtask(parent.number, child.log.id))
         return turn_report(child.log)
 
     def cancel(self, *, wait: bool = False) -> Job | None:

@@ -1,6 +1,5 @@
 """All of a daemon's sessions: finding, opening, making and forking them, and letting them go."""
 
-import gc
 import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from dshd.agent.history.report import Turns
+from dshd.agent.history.report import Accounts
 from dshd.agent.outcome.receipts import read_receipts, restore
 from dshd.agent.recovery import recover
 from dshd.agent.services import Services
@@ -17,7 +16,6 @@ from dshd.agent.session import Session
 from dshd.log.database import LATEST, Database, LogFailure
 from dshd.log.session import SessionLog
 from dshd.wire.errors import Conflict, NotFound, UsageError
-from dshd.wire.events.loop import TurnEnd
 from dshd.wire.events.session import SessionForked, SessionStart
 from dshd.wire.sessions import SessionInfo
 from dshd.workspace import locate
@@ -75,20 +73,18 @@ class Sessions:
             raise Conflict(
                 "A subtask cannot be forked.", f"Fork its parent, {origin.start.parent}."
             )
-        history = origin.log.history[: origin.log.view(Turns).span(turn).stop]
-        end = history[-1]
-        assert isinstance(end.data, TurnEnd)
+        last = origin.log.view(Accounts).ended(turn)
         await origin.log.sync()
         store, source = self.services.store, origin.log.id
         lines = [line async for page in store.pages(source) for line in page]
-        events = await anyio.to_thread.run_sync(store.parse, source, lines[: end.seq + 1])
+        events = await anyio.to_thread.run_sync(store.parse, source, lines[: last.end_seq + 1])
         log = self._new_log()
         for event in events:
             log.adopt(event)
         recover(log)
-        log.append(SessionForked(origin=source, turn=end.data.turn))
+        log.append(SessionForked(origin=source, turn=last.turn))
         session = self._adopt(log)
-        await session.workspace.fork(history)
+        await session.workspace.fork(events)
         await log.sync()
         return session
 
@@ -131,8 +127,6 @@ class Sessions:
                 if not session.busy and anyio.current_time() - session.last_used > _IDLE_SECONDS:
                     self._recent.pop(session.log.id, None)
                     await session.rest()
-            if not self.busy:
-                gc.collect()  # a session is full of cycles, and an idle daemon collects nothing
 
     async def drain(self) -> None:
         """Cancel every turn, and wait until its work is saved."""

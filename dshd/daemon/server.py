@@ -27,6 +27,7 @@ from dshd.approvals.grants import Grants
 from dshd.config.paths import Home
 from dshd.daemon.app import create_app
 from dshd.daemon.background import Background
+from dshd.daemon.memory import keep_lean
 from dshd.llm import ModelClient
 from dshd.log.database import LogFailure
 from dshd.log.store import Store
@@ -97,6 +98,7 @@ async def _serve(home: Home, listener: socket.socket) -> None:
         server = _Server(config)
         tasks.start_soon(server.serve, [listener])
         sessions.services.tasks.start_soon(_build_models)
+        sessions.services.tasks.start_soon(keep_lean, sessions)
         await _until_stopped(stop, sessions, address)
         await sessions.drain()
         server.should_exit = True

@@ -1,10 +1,11 @@
 """Input that was accepted and has not yet reached the model."""
 
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.session import InboxClaimed, InboxDropped, InboxQueued, SessionForked
 
 
-class Inbox:
+class Inbox(View):
     def __init__(self) -> None:
         self._waiting: dict[int, InboxQueued] = {}
 

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import (
     AssistantMessage,
@@ -13,6 +14,7 @@ from dshd.wire.events.loop import (
     TurnEnd,
     TurnStart,
 )
+from dshd.wire.events.net import NetClosed, NetRefused
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided, PolicyDecision
 from dshd.wire.messages import Call
 from dshd.wire.options import Options
@@ -24,18 +26,19 @@ class OpenCall:
     cleared: bool = False  # by policy or a person: only then can it have been dispatched
 
 
-class Progress:
+class Progress(View):
     def __init__(self) -> None:
         self.turn = self.step = 0
         self.turn_open = self.step_open = False
         self.options = Options()
         self.had_model = False
+        self.outages = 0  # connections that were refused or failed
         self.unlogged_calls: deque[Call] = deque()  # in the reply, with no `tool/call` yet
         self.open_calls: dict[int, OpenCall] = {}  # by the seq of their `tool/call`
         self.open_asks: dict[str, int] = {}
 
     def apply(self, event: Event[Payload]) -> None:
-        self._track_boundaries(event.data)
+        self._track_counts(event.data)
         match event.data:
             case AssistantMessage(calls=calls, interrupted=False):
                 self.unlogged_calls.extend(calls)
@@ -55,7 +58,7 @@ class Progress:
                 for seq in event.sources:
                     self.open_calls.pop(seq, None)
 
-    def _track_boundaries(self, data: Payload) -> None:
+    def _track_counts(self, data: Payload) -> None:
         match data:
             case TurnStart(turn=turn, options=options, direct=direct):
                 self.turn, self.step, self.turn_open = turn, 0, True
@@ -68,6 +71,8 @@ class Progress:
                 self.step, self.step_open = step, True
             case StepEnd():
                 self.step_open = False
+            case NetRefused() | NetClosed(error=str()):
+                self.outages += 1
 
     def _clear(self, sources: tuple[int, ...]) -> None:
         for seq in sources:

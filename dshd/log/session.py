@@ -2,22 +2,20 @@
 
 import time
 from collections.abc import Iterable
-from typing import Protocol, TypeVar, cast
+from typing import TypeVar, cast
+
+import anyio.lowlevel
 
 from dshd.log.store import Store
 from dshd.log.summary import Summary
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import AssistantChunk
 
-
-class View(Protocol):
-    """State that is a function of the events so far."""
-
-    def apply(self, event: Event[Payload]) -> None: ...
-
-
 V = TypeVar("V", bound=View)
 P = TypeVar("P", bound=Payload)
+
+_FORGOTTEN_AT_ONCE = 100  # events, so that other sessions are not held up
 
 
 class SessionLog:
@@ -27,10 +25,11 @@ class SessionLog:
         self, store: Store, session: str, history: Iterable[Event[Payload]] = (), length: int = 0
     ) -> None:
         self.id = session
-        self.history = list(history)  # without chunks: their message says all that they do
+        self.recent = list(history)  # since the last `forget`, without chunks. Read views instead
         self.length = length
         self._store = store
-        self._views: dict[type, tuple[View, int]] = {}
+        self._views: dict[type, tuple[View, int]] = {}  # each with how many events it has had
+        self._forgotten = 0
 
     @classmethod
     async def open(cls, store: Store, session: str) -> "SessionLog":
@@ -46,7 +45,7 @@ class SessionLog:
         self._store.add(self.id, event)
         self.length += 1
         if not isinstance(event.data, AssistantChunk):
-            self.history.append(event)
+            self.recent.append(event)
         if isinstance(event.data, Summary.CHANGED_BY):
             self._store.index(self.view(Summary).describe(self.id))
 
@@ -56,8 +55,22 @@ class SessionLog:
 
     def view(self, kind: type[V]) -> V:
         """The one instance of `kind`, brought up to date."""
+        return self._advance(kind, len(self.recent))
+
+    async def forget(self) -> None:
+        """Free the events so far, once every view has had them."""
+        for _ in range(0, len(self.recent), _FORGOTTEN_AT_ONCE):
+            count = min(len(self.recent), _FORGOTTEN_AT_ONCE)
+            for kind in View.__subclasses__():
+                self._advance(kind, count)
+            del self.recent[:count]
+            self._forgotten += count
+            await anyio.lowlevel.checkpoint()
+
+    def _advance(self, kind: type[V], stop: int) -> V:
         view, seen = self._views.get(kind) or (kind(), 0)
-        for event in self.history[seen:]:
+        assert seen >= self._forgotten, f"{kind} was not a direct subclass of View from the start"
+        for event in self.recent[seen - self._forgotten : stop]:
             view.apply(event)
-        self._views[kind] = view, len(self.history)
+        self._views[kind] = view, max(seen, self._forgotten + stop)
         return cast(V, view)

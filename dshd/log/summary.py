@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Literal
 
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import EndKind, ToolCall, TurnEnd, TurnStart
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
@@ -15,7 +16,7 @@ from dshd.wire.sessions import SessionInfo
 _TITLE_LENGTH = 200
 
 
-class Summary:
+class Summary(View):
     CHANGED_BY = (
         *(SessionStart, InboxQueued, TurnStart, TurnEnd),
         *(Queued, Admitted, ApprovalAsked, ApprovalDecided),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dshd.log.sendable import sendable_call, sendable_json, sendable_text
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import (
     AssistantMessage,
@@ -21,13 +22,14 @@ DROPPED_OUTPUT = "[Old output dropped to save room. Run the call again if you ne
 _SUMMARY_INTRO = "The conversation so far was too long to keep. This is a summary of it:\n\n"
 
 
-class Transcript:
+class Transcript(View):
     """`messages` only ever grows. Whatever would change its past puts a new list in its place."""
 
     def __init__(self) -> None:
         self.header: RequestHeader | None = None
         self.messages: list[Message] = []
         self.seqs: list[int] = []  # where each message was logged
+        self.last_told: int | None = None  # the time of the latest user message
         self._aside: list[Message] | None = None
         self._call_ids: set[str] = set()
         self._unanswered = 0
@@ -63,6 +65,7 @@ class Transcript:
             case StepEnd():
                 self._aside = None
             case UserMessage(text=text, images=images):
+                self.last_told = event.time
                 self._add(event.seq, Prompt(sendable_text(text), images))
             case AssistantMessage() as message if self._aside is None:
                 self._add_reply(event.seq, message)

@@ -136,4 +136,6 @@ def _client(env: dict[str, str], version: str, timeout: int) -> "APIClient":
     # Or REQUESTS_CA_BUNDLE would replace the engine's CA. The SDK's own version probe would run
     # before this could be set.
     client.trust_env = False
+    if client.base_url.startswith("http+docker:"):  # a socket, where it keeps a pool for each URL
+        client.headers["Connection"] = "close"
     return client

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,16 +14,17 @@ import anyio
 from dshd.agent.extensions import plugins as registry
 from dshd.agent.extensions.plugins import Plugin
 from dshd.agent.history.audit import audit
-from dshd.agent.history.report import each, turn_report
+from dshd.agent.history.report import turn_report
 from dshd.agent.session import Session
 from dshd.agent.sessions import Sessions
 from dshd.config.paths import Home
 from dshd.daemon.server import open_sessions
 from dshd.environment.images import remove_image
 from dshd.llm.scripted import ScriptedModel
+from dshd.log.session import SessionLog
 from dshd.wire.api import TurnReport
 from dshd.wire.approvals import Answer
-from dshd.wire.events import Payload
+from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import RequestStart, TaskStarted
 from dshd.wire.events.session import InboxQueued, Lane, SessionStart
 from dshd.wire.options import Options, Settings
@@ -31,6 +32,10 @@ from dshd.wire.options import Options, Settings
 P = TypeVar("P", bound=Payload)
 
 _PATIENCE_SECONDS = 90
+
+
+def each(kind: type[P], events: Iterable[Event[Payload]]) -> Iterator[P]:
+    return (event.data for event in events if isinstance(event.data, kind))
 
 
 @dataclass
@@ -70,7 +75,7 @@ class Harness:
         await approvals.answer(approvals.waiting()[0].id, Answer(approve=approve, **details))
 
     def logged(self, kind: type[P]) -> list[P]:
-        return list(each(kind, self.session.log.history))
+        return list(each(kind, self.session.log.recent))
 
     async def check(self) -> None:
         """The stored logs keep every invariant, and the model got nothing that they lack."""
@@ -82,6 +87,7 @@ class Harness:
             violations = (await audit(store, session, self.plugins)).violations
             assert not violations, "\n".join(violations)
             history, _ = await store.history(session)
+            await SessionLog(store, session, history).forget()  # every view can read it
             digests.update(request.digest for request in each(RequestStart, history))
             ids += [task.child for task in each(TaskStarted, history)]
         for body in self.model.bodies:

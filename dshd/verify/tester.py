@@ -6,11 +6,11 @@ from collections.abc import Callable
 import anyio
 
 from dshd.environment import Environment
+from dshd.log.progress import Progress
 from dshd.log.session import SessionLog
 from dshd.verify.cache import Cache, Result
 from dshd.verify.probing import Suite, probes, run_suite
 from dshd.wire.errors import DshdError
-from dshd.wire.events.net import NetClosed, NetRefused
 from dshd.wire.events.verify import Role, SuiteFinished, SuiteRun, SuiteStarted
 from dshd.workspace.errors import in_thread
 from dshd.workspace.store import Store
@@ -68,7 +68,11 @@ class Tester:
     async def _run(
         self, tree: str, role: Role, preview: Preview = None, first: Result | None = None
     ) -> Result:
-        key, since, command = self._key(tree), len(self._log.history), self.suite.command
+        key, outages, command = (
+            self._key(tree),
+            self._log.view(Progress).outages,
+            self.suite.command,
+        )
         rerun = True if first else None
         self._log.append(SuiteStarted(role=role, tree=tree, command=command, rerun=rerun))
         await self._log.sync()
@@ -80,17 +84,10 @@ class Tester:
             result = Result(run=SuiteRun(problem=str(error)))
         if first:
             result = _second_chance(first, result)
-        if not result.run.problem and (result.run.ok or not self._connection_failed(since)):
+        may_differ_next_time = not result.run.ok and self._log.view(Progress).outages > outages
+        if not (result.run.problem or may_differ_next_time):
             await anyio.to_thread.run_sync(self._cache.put, key, result)
         return result
-
-    def _connection_failed(self, since: int) -> bool:
-        """If so, the run may go otherwise next time."""
-        events = (event.data for event in self._log.history[since:])
-        return any(
-            isinstance(data, NetRefused) or (isinstance(data, NetClosed) and data.error)
-            for data in events
-        )
 
     def _key(self, tree: str) -> str:
         facts = tree, self.suite, self._environment.key, self._policy(), probes()

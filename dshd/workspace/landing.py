@@ -12,7 +12,7 @@ from dshd.workspace.disk import Unexpected
 from dshd.workspace.errors import in_thread
 from dshd.workspace.journal import Journal
 from dshd.workspace.merge import merge_trees
-from dshd.workspace.projects import Project, conclude
+from dshd.workspace.projects import Project
 from dshd.workspace.trees import SYMLINK, Deltas
 from dshd.workspace.values import Candidate, Landing, Scope
 
@@ -71,11 +71,11 @@ async def write(
         try:
             await in_thread(journal.carry_out, store, modes)
         except Unexpected as raced:
-            await conclude(store, journal, log, f"{raced.path} changed at the last moment.")
+            await project.conclude(journal, f"{raced.path} changed at the last moment.")
             return Landing(conflicts=(raced.path,))
         except DshdError as failure:
-            await conclude(store, journal, log, failure.cause)
+            await project.conclude(journal, failure.cause)
             raise DshdError(f"{failure.cause} Nothing landed.", failure.cure) from failure
         log.append(outcome(changes, removed_modes), [seq])
-        await conclude(store, journal, log)
+        await project.conclude(journal)
     return Landing(changes)

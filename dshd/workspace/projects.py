@@ -49,7 +49,7 @@ class Project:
     def __init__(self, root: Path, state: Path) -> None:
         self.store = Store(state / "snapshots" / hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
         self.host = Host(root, self.store)
-        self.lander: SessionLog | None = None  # of the latest landing
+        self.lander: SessionLog | None = None  # of the landing whose journal is open
         self._lock = anyio.Lock()
         self._state = f"{state.relative_to(root)}/" if root in state.parents else None
 
@@ -58,8 +58,21 @@ class Project:
         """For reading the host as well as writing it, so that nobody sees half a landing."""
         async with self._lock:
             if journal := Journal.find(self.store):
-                await conclude(self.store, journal, self.lander)
+                await self.conclude(journal)
             yield
+
+    async def conclude(self, journal: Journal, why: str = "It was cut short.") -> None:
+        """Close a journal. Unless the log says that its landing is complete, that is reverted."""
+        log = self.lander
+        if log is None or log.length <= journal.seq:  # the log is lost, or was damaged
+            await in_thread(journal.revert, self.store)
+        else:
+            if log.view(State).landing == journal.seq:
+                await in_thread(journal.revert, self.store)
+                log.append(Reverted(why=why), [journal.seq])
+            await log.sync()
+        journal.close(self.store)
+        self.lander = None
 
     def guard(self, scope: Scope) -> Scope:
         """The scope, less dshd's own state if the user keeps that inside the project."""
@@ -88,17 +101,4 @@ class Projects:
                 if journal := await in_thread(Journal.find, Store(path.parent)):
                     project = self[Path(journal.root)]
                     project.lander = await open_log(journal.session)
-                    await conclude(project.store, journal, project.lander)
-
-
-async def conclude(
-    store: Store, journal: Journal, log: SessionLog | None, why: str = "It was cut short."
-) -> None:
-    """Close a journal. Unless the log says that its landing is complete, that is reverted."""
-    if log is None or log.view(State).landing == journal.seq:
-        await in_thread(journal.revert, store)
-        if log:
-            log.append(Reverted(why=why), [journal.seq])
-    if log:
-        await log.sync()
-    journal.close(store)
+                    await project.conclude(journal)

@@ -1,12 +1,13 @@
 """A session's files, as its log tells them."""
 
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events import workspace as events
 from dshd.wire.events.session import SessionForked
 from dshd.workspace.trees import EMPTY
 
 
-class State:
+class State(View):
     READS = ("workspace/*", SessionForked.type)  # the types of event that it depends on
 
     def __init__(self) -> None:

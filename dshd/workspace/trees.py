@@ -48,7 +48,7 @@ class Trees:
     def __init__(self, git: Git) -> None:
         self.git = git
         # One turn asks about the same few pairs several times.
-        self.compare: Callable[[str, str], Deltas] = lru_cache(maxsize=4)(self._compare)
+        self.compare = lru_cache(maxsize=4)(self._compare)
 
     def _compare(self, old: str, new: str) -> Deltas:
         if old == new:

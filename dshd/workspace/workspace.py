@@ -138,6 +138,7 @@ class Workspace:
         """Stop the container, which keeps its files."""
         async with self._changing:
             await self._copy.stop()
+        self._store.compare.cache_clear()  # it can be large, and the project may now lie idle
 
     def transfer(self, sandbox: Sandbox) -> Transfer:
         """A way to put this project's trees into a sandbox that is not the session's."""

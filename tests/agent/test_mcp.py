@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from dshd.agent.history.report import each
 from dshd.llm.scripted import Reply
+from dshd.testing.harness import each
 from dshd.wire.events.loop import RequestHeader, TaskStarted, ToolResult
 from dshd.wire.events.mcp import McpUnavailable
 from dshd.wire.events.policy import ApprovalAsked
@@ -52,7 +52,7 @@ async def results_of(harness, *calls):
 
 
 def whole_log(harness):
-    return "".join(event.to_json() for event in harness.session.log.history)
+    return "".join(event.to_json() for event in harness.session.log.recent)
 
 
 def runs(pid):
@@ -192,7 +192,7 @@ async def test_a_subtask_has_its_parents_servers(harness):
     script(harness, ("task", {"prompt": "Look."}), "mcp__bare__pid")
     await harness.run()
     child = await harness.sessions.open(harness.logged(TaskStarted)[0].child)
-    (result,) = each(ToolResult, child.log.history)
+    (result,) = each(ToolResult, child.log.recent)
     assert runs(result.content)
 
 

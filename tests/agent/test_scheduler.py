@@ -15,7 +15,7 @@ def commits(harness):
     """Calls and results in the order that they were logged, as "call 0", "result 0" and so on."""
     return [
         f"{event.type.removeprefix('tool/')} {event.data.call_id.rpartition('_')[2]}"
-        for event in harness.session.log.history
+        for event in harness.session.log.recent
         if isinstance(event.data, ToolCall | ToolResult)
     ]
 
@@ -207,7 +207,7 @@ async def test_a_scheduler_failure_drains_a_real_command_and_invents_no_result(
 
     assert (await harness.run("again")).reason == "completed"
     assert [outcome for outcome, _ in outcomes(harness)[1:]] == ["not-started"] * 2
-    history = harness.session.log.history
+    history = harness.session.log.recent
     first_end = next(event.seq for event in history if isinstance(event.data, TurnEnd))
     late = [e.data for e in history if isinstance(e.data, ToolResult) and e.seq > first_end]
     assert [(result.turn, result.step) for result in late] == [(1, 1)] * 2

@@ -151,7 +151,7 @@ async def test_post_execute_amends_a_result_before_it_is_logged(plugged, answer,
         harness.model.script = [Reply(calls=[alone("a")])]
         await harness.run()
         assert content in harness.logged(loop.ToolResult)[0].content
-        assert not any("a done" in event.to_json() for event in harness.session.log.history)
+        assert not any("a done" in event.to_json() for event in harness.session.log.recent)
 
 
 async def test_turn_stopping_keeps_the_turn_going(plugged):

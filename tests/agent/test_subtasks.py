@@ -1,6 +1,6 @@
 import json
 
-from dshd.agent.history.report import session_stats
+from dshd.agent.history.tally import Tally
 from dshd.llm.scripted import Reply
 from dshd.wire.events import loop
 from dshd.wire.messages import Usage
@@ -36,7 +36,7 @@ async def test_what_it_spends_is_in_its_parents_report_and_stats(harness):
     usage = Usage(input_tokens=5000, output_tokens=1)
     answer = Reply("Done.", usage=usage)
     harness.model.script = [Reply(calls=DELEGATE.calls, usage=usage), answer, answer, answer]
-    for spent in (await harness.run(model="lab:m"), session_stats(harness.session.log.history)):
+    for spent in (await harness.run(model="lab:m"), harness.session.log.view(Tally).stats()):
         assert (spent.steps, spent.usage, spent.cost) == (3, usage + usage + usage, 15_000)
     assert spent.attempts == 3
     assert (await harness.run()).usage == usage
@@ -76,4 +76,4 @@ async def test_it_is_cancelled_with_its_parent(harness, gates):
     harness.session.cancel()
     assert (await harness.idle()).reason == "aborted"
     assert harness.logged(loop.ToolResult)[0].outcome == "interrupted"
-    assert (await child_of(harness)).log.history[-1].data.reason.kind == "aborted"
+    assert (await child_of(harness)).log.recent[-1].data.reason.kind == "aborted"

@@ -61,7 +61,7 @@ class Driven:
         self.session = project.harness.sessions.create(SessionStart(project=str(project.root)))
 
     def logged(self, kind):
-        return [event.data for event in self.session.log.history if isinstance(event.data, kind)]
+        return [event.data for event in self.session.log.recent if isinstance(event.data, kind)]
 
     async def turn(self, line=None, *, then_test=None, **options):
         """Run `line` in the session's sandbox, and `then_test` in a test run of its files.

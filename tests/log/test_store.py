@@ -24,7 +24,7 @@ async def test_events_come_back_exactly_and_only_once_they_are_synced(tmp_path):
         assert await store.page("s", 0) == []
         await log.sync()
     with closing(Store(tmp_path / "log.db")) as store:
-        assert (await SessionLog.open(store, "s")).history == log.history
+        assert (await SessionLog.open(store, "s")).recent == log.recent
         assert len(await store.read(lambda database: database.sessions("/caf\udce9", 9))) == 1
 
 

@@ -123,7 +123,7 @@ class Session:
         return browse(store, work, lambda browser: browser.read(path))
 
     def events(self, name):
-        return [event.data for event in self.log.history if event.type == f"workspace/{name}"]
+        return [event.data for event in self.log.recent if event.type == f"workspace/{name}"]
 
 
 class Rig:

@@ -106,3 +106,13 @@ async def test_a_revert_that_fails_at_the_start_is_finished_and_logged_later(
     await rig.session(root).begin()
     assert read(root) == before
     assert len((await rig.reopen(session)).events("reverted")) == 1
+
+
+async def test_a_landing_that_a_damaged_log_has_lost_is_reverted(rig, session, root, crash):
+    async def open_shortened(_):
+        return session.log  # as it was before the landing began
+
+    before = read(root)
+    crash("z")
+    await rig.projects.recover(open_shortened)
+    assert read(root) == before

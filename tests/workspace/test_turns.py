@@ -238,7 +238,7 @@ async def test_reading_a_snapshot_follows_only_links_that_stay_inside(session, r
 
 async def test_a_fork_has_the_files_of_its_turn_and_lands_only_its_own_work(rig, session, root):
     await session.land({"first": "1"})
-    history, files = list(session.log.history), read(root)
+    history, files = list(session.log.recent), read(root)
     await session.land({"second": "2"})
     fork = rig.session(root)
     for event in history:
@@ -260,7 +260,7 @@ async def test_a_fork_has_the_files_of_its_turn_and_lands_only_its_own_work(rig,
 async def test_a_fork_that_was_cut_short_does_not_own_its_origins_container(rig, session, root):
     await session.turn({"new": "n"})
     fork = rig.session(root)
-    for event in session.log.history:
+    for event in session.log.recent:
         fork.log.adopt(event)
     fork.log.append(SessionForked(origin=session.log.id, turn=1))
     await fork.log.sync()
@@ -276,7 +276,7 @@ async def test_a_fork_made_while_snapshots_are_freed_keeps_its_trees(rig, sessio
     await session.turn({"new": "n"})
     fork, project = rig.session(root), rig.projects[root]
     async with anyio.create_task_group() as tasks, project.exclusively():
-        tasks.start_soon(fork.workspace.fork, session.log.history)
+        tasks.start_soon(fork.workspace.fork, session.log.recent)
         await anyio.sleep(0.1)  # in which a fork that did not wait would make its refs
         free_snapshots(project.store, [session.log.id], None)
     (project.store.folder / "index").unlink()

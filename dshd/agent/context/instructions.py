@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from dshd.log.session import SessionLog
+from dshd.log.view import View
 from dshd.policy.actions import WORKSPACE
 from dshd.tools.paths import absolute
 from dshd.wire.events import Event, Payload
@@ -100,7 +101,7 @@ def _paths_in(call: Call, cwd: str) -> Iterator[str]:
         yield path
 
 
-class _Told:
+class _Told(View):
     """What dshd has said that is still in the model's context."""
 
     def __init__(self) -> None:

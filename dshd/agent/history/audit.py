@@ -6,7 +6,6 @@ import anyio
 
 from dshd.agent.context.derivation import Derivation
 from dshd.agent.extensions.plugins import Plugin
-from dshd.agent.history.report import History
 from dshd.agent.terms import dialects_of, tools_of
 from dshd.log.database import Database
 from dshd.log.invariants import Checker
@@ -18,9 +17,12 @@ from dshd.tools.paths import absolute
 from dshd.tools.toolbox import BadCall, Toolbox
 from dshd.wire.api import Audit, Redecided
 from dshd.wire.errors import DshdError, NotFound
+from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import RequestStart, ToolCall
 from dshd.wire.events.policy import PolicyDecision
 from dshd.wire.sessions import SessionInfo
+
+History = Sequence[Event[Payload]]
 
 
 def checker(plugins: Mapping[str, Plugin]) -> Checker:

@@ -1,13 +1,14 @@
 """Where the verdict on a session's latest turn stands."""
 
 from dshd.log.session import SessionLog
+from dshd.log.view import View
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import TurnStart
 from dshd.wire.events.verify import HandedBack, Judged, Verdict
 from dshd.wire.events.workspace import BroughtIn, Landed
 
 
-class Standing:
+class Standing(View):
     def __init__(self) -> None:
         self.judged: Judged | None = None
         self.tested: Judged | None = None  # the same, before it went stale

@@ -7,6 +7,7 @@ import anyio
 
 from dshd.agent.outcome.screening import screen
 from dshd.agent.turn import Turn
+from dshd.log.view import View
 from dshd.policy import Decision
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
@@ -22,7 +23,7 @@ class Passage:
     barred: dict[str, Sequence[str]]  # the others, by a sentence that says why
 
 
-class Answers:
+class Answers(View):
     """What people have said of the work that is still to land, so that nothing is asked twice."""
 
     def __init__(self) -> None:

@@ -6,6 +6,7 @@ import anyio
 from fastapi import Header, Query, Response
 
 from dshd.agent.history import audit, report
+from dshd.agent.history.tally import Tally
 from dshd.agent.terms import configured_plugins
 from dshd.daemon.http import (
     AllSessions,
@@ -112,7 +113,7 @@ async def turn_report(opened: Opened, turn: int | None = None) -> api.TurnReport
 @router.get("/sessions/{session}/stats")
 async def stats(opened: Opened) -> api.Stats:
     """Turns, steps, attempts, tokens and outcomes, counted apart."""
-    return report.session_stats(opened.log.history)
+    return opened.log.view(Tally).stats()
 
 
 @router.get("/sessions/{session}/audit")
@@ -123,9 +124,9 @@ async def check(info: Found, sessions: AllSessions) -> api.Audit:
 
 
 @router.get("/sessions/{session}/requests/{number}", responses={200: _ANY_JSON})
-async def request_body(opened: Opened, number: int) -> Response:
+async def request_body(info: Found, sessions: AllSessions, number: int) -> Response:
     """The exact body of the session's `number`-th attempt."""
-    plugins = await configured_plugins(opened.services.home)
-    history = list(opened.log.history)
+    plugins = await configured_plugins(sessions.services.home)
+    history, _ = await sessions.services.store.history(info.id)
     body = await anyio.to_thread.run_sync(audit.request_body, history, number, plugins)
     return Response(body, media_type="application/json")

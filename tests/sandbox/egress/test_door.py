@@ -268,7 +268,7 @@ async def test_the_hosts_proxy_is_used_and_its_login_stays_on_the_host(harness, 
         ("GET /b HTTP/1.1", None),
     ]
     assert site.seen[0][1]["proxy-authorization"] is None
-    logged = "".join(event.to_json() for event in harness.session.log.history)
+    logged = "".join(event.to_json() for event in harness.session.log.recent)
     assert login not in logged
     assert "hunter" not in logged
 
