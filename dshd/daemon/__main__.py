@@ -4,13 +4,11 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO
 
 from dshd.config.paths import Home
 from dshd.config.socket import connect, socket_path, try_lock
-from dshd.config.startup import hurry
+from dshd.config.startup import hurry, thrifty_imports
 from dshd.wire.errors import DshdError
 
 
@@ -34,26 +32,13 @@ def _listen(home: Home) -> socket.socket:
     return listener
 
 
-@contextmanager
-def _thrifty_imports() -> Iterator[None]:
-    """Or FastAPI would build the OpenAPI document's models, and load pydantic 1 as well."""
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True
-    sys.modules["pydantic.v1"] = None  # type: ignore[assignment]
-    try:
-        yield
-    finally:  # plugins get pydantic as it is
-        del BaseModel.model_config["defer_build"], sys.modules["pydantic.v1"]
-
-
 def main() -> None:
     hurry()
     home = Home.find()
     os.chdir("/")
     try:
         with _take_lock(home), _listen(home) as listener:
-            with _thrifty_imports():
+            with thrifty_imports():
                 from dshd.daemon.server import serve
 
             serve(home, listener)

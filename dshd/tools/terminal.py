@@ -8,6 +8,7 @@ import anyio
 
 from dshd.policy.actions import Action
 from dshd.sandbox import Process, worker
+from dshd.sandbox.programs import PYTHON
 from dshd.tools.base import Arguments, CallContext, Relay, Tool
 from dshd.wire.base import to_json
 from dshd.wire.errors import Conflict
@@ -41,7 +42,7 @@ class Terminal(Tool[Arguments]):
 
     async def run(self, arguments: Arguments, context: CallContext) -> ToolOutput:
         program = Path(worker.__file__).with_name("terminal.py").read_text()
-        argv = ["/usr/bin/python3", "-I", "-S", "-c", program, json.dumps(self._size)]
+        argv = [*PYTHON, program, json.dumps(self._size)]
         sandbox = await context.sandbox()
         async with sandbox.spawn(argv, cwd=context.cwd, env=_ENV) as process:
             self._process = process

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import acp
@@ -15,7 +16,7 @@ from dshd.bridges.asks import answer, chosen_scope, how_to_answer, ways_to_allow
 from dshd.client import Client
 from dshd.client.threads import each, in_thread
 from dshd.wire.api import TurnReport
-from dshd.wire.errors import Conflict, DshdError
+from dshd.wire.errors import Conflict, DshdError, ungrouped
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import EndKind
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
@@ -30,6 +31,7 @@ _STOPS: dict[EndKind, schema.StopReason] = {
     "max-tokens": "max_tokens",
     "budget": "max_turn_requests",
 }
+_REPLAYED_AT_ONCE = 500
 _DENY = schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once")
 
 
@@ -51,9 +53,10 @@ class Thread:
         self._cancelled: anyio.Event | None = None  # while a prompt runs
 
     async def replay(self) -> None:
-        async for item in each(self._client.events(self.id)):
-            if isinstance(item, Event):
-                await self._show(item)
+        events = (item for item in self._client.events(self.id) if isinstance(item, Event))
+        while batch := await in_thread(lambda: list(islice(events, _REPLAYED_AT_ONCE))):
+            for event in batch:
+                await self._show(event)
 
     async def prompt(self, blocks: Sequence[object]) -> schema.StopReason:
         if self._cancelled:
@@ -61,12 +64,11 @@ class Thread:
         cancelled = self._cancelled = anyio.Event()
         try:
             await self._hand_over(blocks)
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._cancel_when, cancelled)
-                report = await self._follow(tasks)
-                tasks.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            with ungrouped():
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._cancel_when, cancelled)
+                    report = await self._follow(tasks)
+                    tasks.cancel_scope.cancel()
         finally:
             self._cancelled = None
         return "cancelled" if cancelled.is_set() else await self._stop_reason(report)
