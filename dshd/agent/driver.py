@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from dshd.agent.cancellation import Cancellation
+from dshd.agent.direct import compact_all
 from dshd.agent.endings import ABORTED, reason_for
 from dshd.agent.extensions.plugins import Loop
-from dshd.agent.loops import compact_all, default_loop, find_loop
+from dshd.agent.loops import default_loop, find_loop
 from dshd.agent.outcome.settle import settle
 from dshd.agent.outcome.standing import Standing
 from dshd.agent.outcome.testing import RunTests, Tests

@@ -5,22 +5,16 @@ It is called again in the same turn if the tests then fail, with the failures in
 
 from collections.abc import Mapping
 
-from dshd.agent.calls import run_calls
-from dshd.agent.context.compaction import summarise
-from dshd.agent.endings import ABORTED, COMPLETED
+from dshd.agent.endings import ABORTED
 from dshd.agent.extensions.plugins import Loop, Plugin
 from dshd.agent.history.report import Accounts
-from dshd.agent.request import choose_endpoint
 from dshd.agent.step import take_step
 from dshd.agent.turn import Turn
 from dshd.approvals.gate import explain_refusal
 from dshd.config.toml import nearest
-from dshd.log.transcript import Transcript
-from dshd.tools.base import Relay
 from dshd.tools.toolbox import Toolbox
 from dshd.wire.errors import UsageError
 from dshd.wire.events.loop import EndReason
-from dshd.wire.messages import Call
 
 _READ_ONLY_TOOLS = ("read", "glob", "grep", "skill", "todo", "ask_user", "finish")
 _PLAN_FIRST = (
@@ -77,19 +71,3 @@ def find_loop(name: str, plugins: Mapping[str, Plugin]) -> Loop:
     if name not in loops:
         raise UsageError(f"There is no loop named {name!r}.", nearest(name, loops))
     return loops[name]
-
-
-async def one_call(name: str, arguments: str, relay: Relay | None, turn: Turn) -> EndReason:
-    """A client's own call, with no model."""
-    with turn.open_step():
-        call = Call(id=f"direct-{turn.number}", name=name, arguments=arguments)
-        toolbox = Toolbox(turn.tools)
-        await run_calls(turn, toolbox, [call], relay, only_reads=toolbox.only_reads(name))
-    return ABORTED if turn.cancellation.requested else COMPLETED
-
-
-async def compact_all(turn: Turn) -> EndReason:
-    if count := len(turn.log.view(Transcript).messages):
-        endpoint = await choose_endpoint(turn)
-        await summarise(turn, endpoint, count, endpoint.route.context_window)
-    return ABORTED if turn.cancellation.requested else COMPLETED

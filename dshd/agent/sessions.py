@@ -31,6 +31,7 @@ class Sessions:
         self.alive: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._recent: dict[str, Session] = {}
         services.store.on_commit = self._committed
+        services.projects.find_log = self._find_log
 
     @property
     def busy(self) -> list[Session]:
@@ -104,19 +105,15 @@ class Sessions:
 
     async def recover(self) -> None:
         """At start: close what the last daemon left open."""
-
-        async def open_log(session_id: str) -> SessionLog:
-            return (await self.open(session_id)).log
-
         if self.services.store.set_aside:
             for session_id, receipt in read_receipts(self.services.home):
                 log = await SessionLog.open(self.services.store, session_id)
                 restore(log, receipt)
             await self.services.store.sync()
-        await self.services.projects.recover(open_log)
+        await self.services.projects.recover()
         for info in await self.services.store.read(Database.unfinished):
             with suppress(LogFailure):  # whoever opens that session is told
-                recover(await open_log(info.id))
+                recover((await self.open(info.id)).log)
         await self.services.store.sync()
 
     async def retire_idle(self) -> None:
@@ -139,6 +136,11 @@ class Sessions:
             for session in list(self.alive.values()):
                 session.feed.wake()
                 tasks.start_soon(session.rest)
+
+    async def _find_log(self, session_id: str) -> SessionLog | None:
+        with suppress(LogFailure, NotFound):
+            return (self.alive.get(session_id) or await self.open(session_id)).log
+        return None
 
     def _new_log(self) -> SessionLog:
         self._refuse_if_stopping()

@@ -10,7 +10,7 @@ from dshd.wire.events.loop import EndKind, ToolCall, TurnEnd, TurnStart
 from dshd.wire.events.policy import ApprovalAsked, ApprovalDecided
 from dshd.wire.events.room import Admitted, Queued
 from dshd.wire.events.session import InboxQueued, SessionStart
-from dshd.wire.events.workspace import Held, Landed
+from dshd.wire.events.workspace import Held, Landed, Opened
 from dshd.wire.sessions import SessionInfo
 
 _TITLE_LENGTH = 200
@@ -25,7 +25,7 @@ class Summary(View):
     def __init__(self) -> None:
         self.start = SessionStart(project="")
         self.title = ""
-        self.prompted = self.changed = False
+        self.prompted = self.changed = self._ran_tools = False
         self.created = self.updated = 0
         self.turns = self.turn_seq = 0
         self.activity: Literal["idle", "queued", "running"] = "idle"
@@ -48,6 +48,10 @@ class Summary(View):
                 self.title = f"{name} {_first_value(arguments)}".strip()[:_TITLE_LENGTH]
             case Landed(count=files) | Held(count=files) if files:
                 self.changed = True
+            case TurnStart() | Opened():
+                self._ran_tools = isinstance(event.data, Opened)
+            case TurnEnd(reason=reason) if reason.kind in ("interrupted", "error"):
+                self.changed |= self._ran_tools  # it may not have got as far as saying so
 
     def _note_activity(self, event: Event[Payload]) -> None:
         match event.data:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import tomllib
 from collections.abc import Iterator
 from itertools import chain
 
@@ -18,12 +19,15 @@ _LIFECYCLE = "npm run install prepare prepublish dependencies"  # reaches each s
 # The keys of a pyproject.toml or a Cargo.toml whose value is a hook's path.
 _HOOK_KEYS = (
     "package.build",
+    "project.build",
+    "tool.pdm.build",
     "tool.poetry.build",
     "tool.poetry.build.script",
     "tool.pdm.build.custom-hook",
     "tool.hatch.*.hooks.custom.path",
     "tool.hatch.build.targets.*.hooks.custom.path",
 )
+_QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\w+)", re.M)
 
 
@@ -41,7 +45,7 @@ def install_hooks(contents: Contents) -> set[str]:
         if name == "package.json":
             packages.append((_LIFECYCLE, folder))
         elif name in ("pyproject.toml", "Cargo.toml"):
-            named = _named_in(contents.text(path))
+            named = _named_in(name, contents.text(path))
             hooks.update(posixpath.normpath(posixpath.join(folder, each)) for each in named)
         elif name in ("setup.py", "hatch_build.py", "pdm_build.py"):
             hooks.add(path)
@@ -49,11 +53,13 @@ def install_hooks(contents: Contents) -> set[str]:
     return hooks | Reach(contents, packages).files | _unused_elsewhere(helpers, hooks, contents)
 
 
-def _named_in(text: str) -> Iterator[str]:
+def _named_in(name: str, text: str) -> Iterator[str]:
     try:
-        manifest = tomlkit.parse(text).unwrap()  # Cargo takes TOML 1.1, and tomllib does not
-    except (TOMLKitError, RecursionError):
-        return  # then it cannot be installed either
+        # Cargo takes TOML 1.1, and tomllib does not.
+        manifest = tomlkit.parse(text).unwrap() if name == "Cargo.toml" else tomllib.loads(text)
+    except (TOMLKitError, tomllib.TOMLDecodeError, RecursionError):
+        yield from _QUOTED.findall(text)  # its own tool may still read it, so any could be a hook
+        return
 
     def strings(key: str) -> list[str]:
         values = (each if isinstance(each, list) else [each] for each in values_at(manifest, key))

@@ -100,8 +100,8 @@ def _of_files(data: Payload, session: str) -> Iterator[Line]:
             yield from _left_out(left_out, "Not copied in", " `include` brings them in.")
             for clash in clashes:
                 yield f"Your edit to {one_line(clash.path)} clashes with held work.", "yellow"
-        case workspace.Snapshot(final=True, left_out=left_out):
-            yield from _left_out(left_out, "Made in the sandbox, and staying there", "")
+        case workspace.Snapshot(final=True) | workspace.Barred():
+            yield from _left_out(data.left_out, "Made in the sandbox, and staying there", "")
         case workspace.Lost():
             yield "The sandbox was lost. It is rebuilt from the last snapshot.", "yellow"
         case workspace.Landed(changes=changes) if changes:

@@ -67,15 +67,14 @@ async def write(
         seq = log.append(LandingStarted(before=before, after=after)).seq
         await log.sync()
         journal = Journal(str(project.host.root), log.id, seq, before, after, removed_modes)
-        project.lander = log
         try:
             await in_thread(journal.carry_out, store, modes)
         except Unexpected as raced:
-            await project.conclude(journal, f"{raced.path} changed at the last moment.")
+            await project.conclude(journal, log, f"{raced.path} changed at the last moment.")
             return Landing(conflicts=(raced.path,))
         except DshdError as failure:
-            await project.conclude(journal, failure.cause)
+            await project.conclude(journal, log, failure.cause)
             raise DshdError(f"{failure.cause} Nothing landed.", failure.cure) from failure
         log.append(outcome(changes, removed_modes), [seq])
-        await project.conclude(journal)
+        await project.conclude(journal, log)
     return Landing(changes)

@@ -20,6 +20,9 @@ from dshd.workspace.state import State
 from dshd.workspace.store import Store
 from dshd.workspace.values import Location, Scope
 
+# A session's one live log, or None if it is lost. A second would give out the same seqs.
+FindLog = Callable[[str], Awaitable[SessionLog | None]]
+
 
 async def locate(cwd: Path) -> Location:
     """The project that `cwd` is in: its repository, or else the folder itself."""
@@ -46,10 +49,10 @@ def _locate(cwd: Path) -> Location:
 class Project:
     """What the sessions on one folder share."""
 
-    def __init__(self, root: Path, state: Path) -> None:
+    def __init__(self, root: Path, state: Path, find_log: FindLog) -> None:
         self.store = Store(state / "snapshots" / hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
         self.host = Host(root, self.store)
-        self.lander: SessionLog | None = None  # of the landing whose journal is open
+        self._find_log = find_log
         self._lock = anyio.Lock()
         self._state = f"{state.relative_to(root)}/" if root in state.parents else None
 
@@ -58,12 +61,13 @@ class Project:
         """For reading the host as well as writing it, so that nobody sees half a landing."""
         async with self._lock:
             if journal := Journal.find(self.store):
-                await self.conclude(journal)
+                await self.conclude(journal, await self._find_log(journal.session))
             yield
 
-    async def conclude(self, journal: Journal, why: str = "It was cut short.") -> None:
+    async def conclude(
+        self, journal: Journal, log: SessionLog | None, why: str = "It was cut short."
+    ) -> None:
         """Close a journal. Unless the log says that its landing is complete, that is reverted."""
-        log = self.lander
         if log is None or log.length <= journal.seq:  # the log is lost, or was damaged
             await in_thread(journal.revert, self.store)
         else:
@@ -72,7 +76,6 @@ class Project:
                 log.append(Reverted(why=why), [journal.seq])
             await log.sync()
         journal.close(self.store)
-        self.lander = None
 
     def guard(self, scope: Scope) -> Scope:
         """The scope, less dshd's own state if the user keeps that inside the project."""
@@ -83,15 +86,18 @@ class Project:
 
 class Projects:
     def __init__(self, state: Path) -> None:
+        self.find_log: FindLog = _no_log  # set by whoever keeps the sessions
         self._state = state.resolve()
         self._projects: dict[Path, Project] = {}
 
     def __getitem__(self, root: Path) -> Project:
         if root not in self._projects:
-            self._projects[root] = Project(root, self._state)
+            self._projects[root] = Project(
+                root, self._state, lambda session: self.find_log(session)
+            )
         return self._projects[root]
 
-    async def recover(self, open_log: Callable[[str], Awaitable[SessionLog]]) -> None:
+    async def recover(self) -> None:
         """At daemon start: revert each landing that was cut short, and say so in its log.
 
         One that cannot be reverted now is tried again before its project is next used.
@@ -99,6 +105,9 @@ class Projects:
         for path in self._state.glob(f"snapshots/*/{JOURNAL}"):
             with suppress(DshdError):
                 if journal := await in_thread(Journal.find, Store(path.parent)):
-                    project = self[Path(journal.root)]
-                    project.lander = await open_log(journal.session)
-                    await project.conclude(journal)
+                    async with self[Path(journal.root)].exclusively():
+                        pass  # which concludes it
+
+
+async def _no_log(session: str) -> None:
+    return None

@@ -22,6 +22,7 @@ class State(View):
         self.landings: list[Event[events.Landed]] = []  # those that stand
         self.landing: int | None = None  # the `seq` of one that has no outcome yet
         self.container: events.Loaded | None = None
+        self.barred: tuple[events.LeftOut, ...] = ()
         self.opened = False  # the container may have changes that `work` lacks
 
     def apply(self, event: Event[Payload]) -> None:
@@ -42,10 +43,10 @@ class State(View):
                 self.container = self.container.model_copy(update={"tree": tree})
             case events.Lost():
                 self.container, self.opened = None, False
-            case events.LandingStarted():
-                self.landing = event.seq
-            case events.Landed() | events.Undone() | events.Reverted():
-                self._settle(event)
+            case events.Barred(left_out=left_out):
+                self.barred = left_out
+            case events.LandingStarted() | events.Landed() | events.Undone() | events.Reverted():
+                self._follow_landing(event)
 
     def _arrive(self, arrival: events.BroughtIn) -> None:
         if not self.started:
@@ -63,8 +64,8 @@ class State(View):
         self.container, self.opened, self.landing = None, False, None
         self.started = self.forked = True
 
-    def _settle(self, event: Event[Payload]) -> None:
-        self.landing = None
+    def _follow_landing(self, event: Event[Payload]) -> None:
+        self.landing = event.seq if isinstance(event.data, events.LandingStarted) else None
         if isinstance(landed := event.data, events.Landed):
             self.base = landed.base
             if landed.count:

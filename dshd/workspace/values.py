@@ -55,7 +55,7 @@ class Candidate:
 
     base: str
     chosen: str  # the base with those changes
-    host: str
+    host: str  # or the base, if only the changed files were looked at
     merged: str
     conflicts: tuple[str, ...]
 

@@ -198,6 +198,11 @@ class Workspace:
         """Log that these paths stay in the session."""
         self._log.append(events.Held(paths=tuple(paths), cause=cause, why=why))
 
+    def tell_of_barred(self, pending: Pending) -> None:
+        """Log the new files that never land, unless they are the same as last time."""
+        if pending.left_out != self._state.barred:
+            self._log.append(events.Barred(left_out=pending.left_out))
+
     async def undo(self) -> Landing:
         """Reverse the latest landing that still stands, keeping the edits made since."""
         async with self._changing, self._project.exclusively():

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from dshd.agent.context.compaction import _old_count
-from dshd.agent.loops import compact_all, one_call
+from dshd.agent.direct import compact_all, one_call
 from dshd.llm.scripted import Reply
 from dshd.log.fullness import Fullness
 from dshd.log.transcript import DROPPED_OUTPUT

@@ -4,6 +4,7 @@ import signal
 from dshd.llm.scripted import Reply
 from tests.support.cli import docker, wait_for
 from tests.support.harness import bash
+from tests.support.trees import repository
 
 
 def test_output_and_exit_code_are_passed_on_and_changes_land(dshd):
@@ -76,3 +77,12 @@ def test_a_command_hides_neither_the_conversation_nor_the_landing_before_it(dshd
     assert dshd("cancel").stdout == f"Cancelled session {session}.\n"
     dshd("exec", "ls")
     assert "by-model" in dshd("undo").stdout
+
+
+def test_a_new_file_that_only_the_host_ignores_is_named_once(dshd):
+    repository(dshd.project, {"a": "a"})
+    dshd.write({".git/info/exclude": "*.private\n"})
+    first, second = dshd("exec", "touch x.private"), dshd("exec", "-c", "touch b")
+    assert "ignored by git: x.private" in first.stderr
+    assert "x.private" not in second.stderr
+    assert not (dshd.project / "x.private").exists()

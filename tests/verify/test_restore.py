@@ -146,6 +146,9 @@ HOOKED = {
     "d/pyproject.toml": '[tool.poetry]\n  build = { script = "inline.py" }\n',
     "e/pyproject.toml": '[tool.hatch.build.hooks.custom]\n# Ours.\npath = "noted.py"\n',
     "f/pyproject.toml": '[tool.poe.tasks.serve]\nscript = "serve.py"\n',
+    "g/pyproject.toml": '[[a.b]]\n[tool.pdm]\nbuild = "split.py"\n[a.b.d]\n',
+    "odd/Cargo.toml": '[[a.b]]\n[package]\nbuild = "unparsed.rs"\n[a.b.d]\n',
+    "old/Cargo.toml": '[project]\nbuild = "gen.rs"\n',
     "web/package.json": '{"scripts": {"prepare": "node gen.js", "postinstall": "node get.js"}}',
     "web/gen.js": "",
     "web/get.js": "",
@@ -158,6 +161,7 @@ def test_what_runs_at_install_is_set_aside_unless_it_is_the_code_under_test(stor
     hooks = """
         build_steps.py a/_b/own.py b/make_it.py c/hook.py web/gen.js web/binding.gyp
         crate/build.rs crate/tools/gen.rs d/inline.py e/noted.py
+        g/split.py odd/unparsed.rs old/gen.rs
     """.split()  # noqa: SIM905
     code = ["shop.py", "web/get.js", "crate/src/build.rs", "f/serve.py"]
     baseline = changed(store, EMPTY, HOOKED)

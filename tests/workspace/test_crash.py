@@ -7,8 +7,12 @@ from functools import partial
 
 import pytest
 
+from dshd.llm.scripted import Reply
 from dshd.log.session import SessionLog
+from dshd.wire.events.workspace import Reverted
+from dshd.workspace.disk import Disk
 from dshd.workspace.journal import Journal
+from tests.support.harness import bash
 from tests.support.trees import read
 
 LAND_AND_DIE = """
@@ -38,6 +42,11 @@ anyio.run(main)
 CHANGES = {"a.txt": "agent", "new/deep": "n", "src": "a file", "z": "z"}
 
 
+async def recover(rig):
+    rig.projects.find_log = partial(SessionLog.open, rig.store)
+    await rig.projects.recover()
+
+
 @pytest.fixture
 async def crash(rig, session, tmp_path, pytestconfig):
     await session.turn(CHANGES)
@@ -57,7 +66,7 @@ async def test_a_landing_cut_short_is_reverted_at_the_next_start(rig, session, r
     crash(moment)
     assert read(root) != before
 
-    await rig.projects.recover(partial(SessionLog.open, rig.store))
+    await recover(rig)
 
     assert read(root) == before
     assert (root / "src/b.txt").stat().st_mode & 0o777 == 0o600
@@ -71,13 +80,13 @@ async def test_what_the_user_wrote_after_the_crash_is_kept(rig, root, crash):
     before = read(root)
     crash("z")
     (root / "a.txt").write_text("user")
-    await rig.projects.recover(partial(SessionLog.open, rig.store))
+    await recover(rig)
     assert read(root) == before | {"a.txt": "user"}
 
 
 async def test_a_landing_that_the_log_has_stands(rig, root, crash):
     crash("logged")
-    await rig.projects.recover(partial(SessionLog.open, rig.store))
+    await recover(rig)
     assert read(root).items() >= CHANGES.items()
     assert not list(rig.state.glob("snapshots/*/landing.json"))
 
@@ -100,7 +109,7 @@ async def test_a_revert_that_fails_at_the_start_is_finished_and_logged_later(
     crash("z")
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "revert", fail)
-        await rig.projects.recover(partial(SessionLog.open, rig.store))
+        await recover(rig)
     assert read(root) != before
 
     await rig.session(root).begin()
@@ -114,5 +123,22 @@ async def test_a_landing_that_a_damaged_log_has_lost_is_reverted(rig, session, r
 
     before = read(root)
     crash("z")
-    await rig.projects.recover(open_shortened)
+    rig.projects.find_log = open_shortened
+    await rig.projects.recover()
     assert read(root) == before
+
+
+async def test_a_landing_left_open_is_concluded_in_its_sessions_present_log(harness, monkeypatch):
+    def fail(*_):
+        raise OSError("the disk is full")
+
+    harness.model.script = [Reply(calls=[bash("touch new")])]
+    with monkeypatch.context() as patch:
+        patch.setattr(Disk, "settle", fail)
+        assert (await harness.run()).reason == "error"
+    await harness.session.rest()
+    del harness.sessions.alive[harness.session.log.id]  # as when it has long been idle
+    harness.session = await harness.sessions.open(harness.session.log.id)
+
+    assert (await harness.run()).landed == ("new",)
+    assert len(harness.logged(Reverted)) == 1

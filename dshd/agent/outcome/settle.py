@@ -28,6 +28,7 @@ async def settle(turn: Turn, reason: EndReason, tests: Tests) -> EndReason | Non
     workspace = turn.workspace
     await workspace.snapshot()
     pending = await workspace.pending()
+    workspace.tell_of_barred(pending)
     if held := _reason_to_hold_all(turn, reason):
         if pending.changes:
             workspace.hold(pending.paths, *held)

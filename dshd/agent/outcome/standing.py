@@ -12,7 +12,7 @@ class Standing(View):
     def __init__(self) -> None:
         self.judged: Judged | None = None
         self.tested: Judged | None = None  # the same, before it went stale
-        self.landed: str | None = None  # the host's tree after the latest landing
+        self.landed: str | None = None  # after the last landing: the host's tree, if `tested`
         self.repairs = 0
         self.direct = False
         self.inherits_work = False  # the turn began with held work

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dshd.agent.endings import ABORTED, COMPLETED
 from dshd.agent.turn import Turn
 from dshd.policy.actions import WORKSPACE
 from dshd.tools.base import Arguments, CallContext, Tool
 from dshd.wire.errors import UsageError
-from dshd.wire.events.loop import EndReason, Outcome, ToolOutput
+from dshd.wire.events.loop import Outcome, ToolOutput
 from dshd.wire.events.verify import SuiteRun
 from dshd.wire.notices import Notice
 from dshd.workspace import Candidate
@@ -92,10 +91,3 @@ class RunTests(Tool[NoArguments]):
             outcome: Outcome = "error" if run.problem else "ok"
             return ToolOutput(outcome=outcome, content=describe_run(run), exit_code=run.exit_code)
         return ToolOutput(outcome="interrupted", content="The tests were stopped.")
-
-
-async def run_on_host_files(turn: Turn, *, fresh: bool) -> EndReason:
-    """The loop of `dshd test`."""
-    with turn.cancellation.interruptible():
-        await Tests(turn).of_host(fresh=fresh)
-    return ABORTED if turn.cancellation.requested else COMPLETED

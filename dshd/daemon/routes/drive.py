@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from dshd.agent.direct import compact_all, one_call
 from dshd.agent.extensions.plugins import Loop
-from dshd.agent.loops import compact_all, find_loop, one_call
+from dshd.agent.loops import find_loop
 from dshd.agent.session import Session
 from dshd.agent.terms import Terms
 from dshd.daemon.http import AllSessions, Cwd, EventStream, Frames, Opened, new_router

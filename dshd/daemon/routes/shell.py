@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dshd.agent.shell import shell_loop
+from dshd.agent.direct import open_shell
 from dshd.daemon.http import EventStream, Found, Frames, Opened, new_router
 from dshd.daemon.routes.drive import stream_turn
 from dshd.tools.terminal import Terminal
@@ -23,7 +23,7 @@ async def shell(body: OpenShell, opened: Opened) -> EventStream:
         opened.refuse_if_busy()
         terminal = _terminals[opened.log.id] = Terminal(body.size, frames.output)
         try:
-            await stream_turn(opened, partial(shell_loop, terminal), body.settings, frames)
+            await stream_turn(opened, partial(open_shell, terminal), body.settings, frames)
         finally:
             if _terminals.get(opened.log.id) is terminal:
                 del _terminals[opened.log.id]

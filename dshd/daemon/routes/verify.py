@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from dshd.agent.outcome.testing import NO_COMMAND, run_on_host_files
+from dshd.agent.direct import run_host_tests
+from dshd.agent.outcome.testing import NO_COMMAND
 from dshd.agent.terms import Terms
 from dshd.daemon.http import AllSessions, Cwd, EventStream, new_router
 from dshd.daemon.routes.drive import stream_turn
@@ -28,5 +29,5 @@ async def run_tests(
     if not (options.test or terms.project.test):
         raise UsageError(*NO_COMMAND)
     session = sessions.create(SessionStart(project=str(root), subfolder=subfolder, tests_only=True))
-    loop = partial(run_on_host_files, fresh=fresh)
+    loop = partial(run_host_tests, fresh=fresh)
     return EventStream(partial(stream_turn, session, loop, settings))

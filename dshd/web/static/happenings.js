@@ -78,6 +78,7 @@ const HAPPENINGS = {
     remark("warn", `The failures go back to the model, for repair ${attempt} of ${most}.`),
   "workspace/in": (data) => [leftOut("Not copied in", data.leftOut), data.clashes.map(clashRemark)],
   "workspace/snapshot": (data) => data.final && leftOut("Left in the sandbox", data.leftOut),
+  "workspace/barred": (data) => leftOut("Left in the sandbox", data.leftOut),
   "workspace/forked": nothing,
   "workspace/loaded": nothing,
   "workspace/opened": nothing,

@@ -89,6 +89,13 @@ class Snapshot(Payload):
     left_out: tuple[LeftOut, ...] = ()
 
 
+class Barred(Payload):
+    """New files in `work` that never land. It is logged when they are not those last named."""
+
+    type = "workspace/barred"
+    left_out: tuple[LeftOut, ...]
+
+
 class Lost(Payload):
     """The container is gone. If `unsaved`, it may have held changes that no snapshot has."""
 
