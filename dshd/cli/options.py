@@ -1,5 +1,6 @@
 """Flags and arguments that several commands share."""
 
+import math
 import os
 import re
 import sys
@@ -26,6 +27,29 @@ def policy_choice(context: click.Context, parameter: click.Parameter, value: str
         raise click.BadParameter("It is empty. Name a preset or a file.")
     is_file = value and ("." in value or os.sep in value)
     return os.path.abspath(value) if value and is_file else value
+
+
+def in_quotes(context: click.Context, parameter: click.Parameter, words: tuple[str, ...]) -> Any:
+    """Text takes every word that is left, so that forgotten quotes can be named as the cause."""
+    if len(words) > 1:
+        raise click.UsageError("The text must be one argument: put it in quotes.")
+    return words[0] if words else None
+
+
+def not_blank(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
+    """A variable that is not set must not mean the default."""
+    if value is not None and not value.strip():
+        raise click.BadParameter("It is empty. Give a value, or leave the option out.")
+    return value
+
+
+class NumberRange(click.FloatRange):
+    """Click's own lets `nan` through, since that is neither too small nor too large."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number
 
 
 def _stack(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -98,21 +122,15 @@ session_options = _stack(
 )
 
 
-def _not_blank(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
-    if value is not None and not value.strip():
-        raise click.BadParameter("Give a command, such as 'pytest -q'.")
-    return value
-
-
 testing_options = _stack(
     click.option(
         "--test",
         metavar="CMD",
-        callback=_not_blank,
+        callback=not_blank,
         help="The test command, in place of `test` in .dshd/config.toml.",
     ),
     policy_option,
-    click.option("--image", help="Make the sandbox from this Docker image."),
+    click.option("--image", callback=not_blank, help="Make the sandbox from this Docker image."),
     click.option(
         "--ask",
         type=click.Choice(["wait", "deny"]),
@@ -133,7 +151,7 @@ sandbox_options = _stack(
 )
 
 _COUNT = click.IntRange(min=1)
-_AMOUNT = click.FloatRange(min=0, max=1e9, min_open=True)
+_AMOUNT = NumberRange(min=0, max=1e9, min_open=True)
 
 model_options = _stack(
     click.option(
@@ -142,7 +160,9 @@ model_options = _stack(
         metavar="N",
         help="How often failing tests are handed back to the model [2].",
     ),
-    click.option("--model", help="A profile, a model's name, or PROFILE:MODEL."),
+    click.option(
+        "--model", callback=not_blank, help="A profile, a model's name, or PROFILE:MODEL."
+    ),
     click.option("--loop", help="default, or plan: explore, have a plan approved, then act."),
     click.option("--max-steps", type=_COUNT, metavar="N", help="Model replies a turn [200]."),
     click.option("--max-tokens", type=_COUNT, metavar="N", help="Tokens a turn, in and out."),

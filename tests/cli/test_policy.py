@@ -22,6 +22,12 @@ def test_check_runs_a_files_own_tests(dshd):
     assert "bad.toml:2" in dshd("policy", "check", "--policy", "bad.toml", code=1).stderr
 
 
+def test_naming_the_projects_own_file_checks_it_as_the_layer_that_it_is(dshd):
+    dshd.write({".dshd/policy.toml": '[drop]\nwrite = [".vscode"]\n[test]\nallow = ["ls"]\n'})
+    named, unnamed = dshd("policy", "check", ".dshd/policy.toml"), dshd("policy", "check")
+    assert (named.stdout, named.stderr) == (unnamed.stdout, unnamed.stderr)
+
+
 def test_replay_lists_the_calls_that_would_now_be_decided_otherwise(dshd, model):
     model.script = [Reply(calls=[bash("ls"), bash("rm -f x")])]
     dshd("run", "go")

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from dshd.cli.main import main
 from dshd.llm.scripted import Reply
@@ -14,6 +15,33 @@ TOUCH = Reply(calls=[("bash", {"command": "touch made.txt"})])
 
 def test_a_misspelt_command_gets_a_suggestion(dshd):
     assert "'undo'" in dshd("udno", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["run", "fix", "the", "bug"], "put it in quotes"),
+        (["chat", "fix", "it"], "put it in quotes"),
+        (["steer", "stop", "that"], "put it in quotes"),
+        (["run", "--model", "", "go"], "It is empty"),
+        (["run", "--image", "", "go"], "It is empty"),
+        (["run", "--max-seconds", "nan", "go"], "not a number"),
+        (["gc", "--older-than", "nan"], "not a number"),
+        (["log", "--stats", "--request", "1"], "only one of"),
+        (["log", "--html", "--json"], "no --json with --html"),
+        (["exec", "echo caf\udce9"], "not UTF-8"),
+    ],
+)
+def test_wrong_usage_is_named_before_any_daemon_is_asked(arguments, said, tmp_path):
+    done = CliRunner().invoke(main, arguments, env={"DSHD_HOME": str(tmp_path / "home")})
+    assert done.exit_code == 2
+    assert said in done.stderr
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["policy", "check"]])
+def test_help_is_taken_for_the_flag(dshd, command):
+    assert dshd("help", *command).stdout == dshd(*command, "--help").stdout
 
 
 def test_an_empty_policy_does_not_mean_the_default(dshd, model):

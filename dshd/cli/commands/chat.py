@@ -17,7 +17,7 @@ def can_chat() -> bool:
 
 
 @click.command()
-@click.argument("message", required=False)
+@click.argument("message", nargs=-1, metavar="[MESSAGE]", callback=options.in_quotes)
 @options.session_options
 @options.sandbox_options
 @options.model_options

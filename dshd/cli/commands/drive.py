@@ -1,5 +1,7 @@
 """Commands that give a session input, stop it or copy it."""
 
+import re
+
 import click
 
 from dshd.cli import options
@@ -12,6 +14,8 @@ from dshd.client.connection import (
     session_path,
 )
 
+_SESSION = re.compile("[0-9a-fA-F]+|latest.*")
+
 
 def _input_command(lane: str, summary: str, example: str) -> click.Command:
     stdin = "With - as TEXT, it is read from standard input."
@@ -23,10 +27,10 @@ def _input_command(lane: str, summary: str, example: str) -> click.Command:
     )
     @options.session_flag
     def command(words: tuple[str, ...], flagged: str | None) -> None:
-        if len(words) > (2 if flagged is None else 1):
+        named, text = words[0] if len(words) == 2 else None, words[-1]
+        if len(words) > (2 if flagged is None else 1) or (named and not _SESSION.fullmatch(named)):
             raise click.UsageError("TEXT must be one argument: put it in quotes.")
         connection = Connection()
-        named, text = words[0] if len(words) == 2 else None, words[-1]
         if named is None and flagged is None and options.names_a_session(connection, text):
             raise click.UsageError(f"{text} is a session. Give the TEXT for it too.")
         path = session_path(options.one_session(named, flagged, LATEST_CONVERSATION), "/inbox")

@@ -53,6 +53,10 @@ def log(
       dshd log 3f2a --stats
       dshd log --json | jq 'select(.type == "tool/call").data'
     """
+    if sum((html, bool(request), stats, follow)) > 1 or (html and as_json):
+        raise click.UsageError(
+            "Give only one of --html, --request, --stats and -f, and no --json with --html."
+        )
     connection = Connection()
     if html:
         _print_html(connection, session)

@@ -26,7 +26,12 @@ def policy() -> None:
 @options.policy_option
 def check(file: str | None, policy: str | None) -> None:
     """Load every layer, and run their [test] lines."""
-    checked = Client().check_policy(file or policy)
+    client = Client()
+    if file and _is_a_layer(client, file):
+        file = None  # as the base too, it would count twice and stand on no preset
+    if file and policy:
+        raise click.UsageError("Give FILE or --policy, not both.")
+    checked = client.check_policy(file or policy)
     for path in checked.files:
         say(f"  {path}", "dim")
     _warn(checked.warnings)
@@ -95,6 +100,11 @@ def trust(revoke: bool) -> None:
         say(f"{'No longer trusted' if revoke else 'Trusted'}: {file.path}")
     if not any(found):
         say(f"There is nothing to trust: {root} has no {' or '.join(trusted.PROJECT_FILES)}.")
+
+
+def _is_a_layer(client: Client, file: str) -> bool:
+    layers = (client.home.policy_file, Path(client.project(), trusted.POLICY_FILE))
+    return any(layer.is_file() and layer.resolve() == Path(file).resolve() for layer in layers)
 
 
 def _warn(warnings: tuple[str, ...]) -> None:

@@ -12,10 +12,11 @@ from dshd.cli.attachments import attach_file, with_attachments
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.terminal import complain, say
 from dshd.client.connection import LATEST, LATEST_CONVERSATION, NEW, Connection, session_path
+from dshd.wire.errors import UsageError
 
 
 @click.command()
-@click.argument("task")
+@click.argument("task", nargs=-1, required=True, metavar="TASK", callback=options.in_quotes)
 @click.option(
     "--file",
     "files",
@@ -90,11 +91,18 @@ def execute(command: tuple[str, ...], session: str | None, continued: bool, **fl
     from dshd.cli.watch import tell_of_wait
     from dshd.client import Client
 
+    line = command[0] if len(command) == 1 else shlex.join(command)
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        raise UsageError(
+            "The command has bytes that are not UTF-8.",
+            r"Write them as escapes in one shell line, such as $'caf\xe9'.",
+        ) from None
     client = Client()
     interrupts = Interrupts(client)
     chosen = options.chosen_session(session, continued, LATEST)
     info = client.create() if chosen == NEW else client.session(chosen)
     tell_of_wait(info)
-    line = command[0] if len(command) == 1 else shlex.join(command)
     chosen_options = options.parsed_options(flags)
     sys.exit(relay_command(client, info.id, line, chosen_options, interrupts))

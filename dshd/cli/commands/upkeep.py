@@ -46,7 +46,7 @@ def rm(sessions: tuple[str, ...], force: bool, dry_run: bool) -> None:
 @click.command()
 @click.option(
     "--older-than",
-    type=click.FloatRange(min=0, max=1e6),
+    type=options.NumberRange(min=0, max=1e6),
     default=KEPT_DAYS,
     metavar="DAYS",
     help=f"Delete the sessions that were last used this long ago [{KEPT_DAYS}].",
