@@ -114,3 +114,8 @@ def test_with_json_an_ask_is_shown_with_its_denial(dshd, model):
     done = dshd("run", "--json", "--policy", "guarded", "go", code=4)
     assert "nobody is there to answer" in done.stderr
     assert len(done.stdout.splitlines()) == 1
+
+
+def test_apply_names_the_session_in_which_it_found_nothing(dshd):
+    session = dshd.client.send("first", lane="inject").session
+    assert f"Nothing is held in session {session}." in dshd("apply").stdout

@@ -66,7 +66,7 @@ def apply(paths: tuple[str, ...], flagged: str | None, branch: str | None) -> No
     if commit := applied["commit"]:
         say(f"Committed {count(len(applied['changes']), 'file')} to {branch} ({commit[:12]}).")
     elif not (applied["changes"] or applied["conflicts"] or applied["kept"]):
-        say("Nothing is held.")
+        say(f"Nothing is held in session {session}. `dshd ls` lists the others.")
     cure = f'Hand them back with `dshd run -s {session} "resolve the conflicts"`, or use --branch.'
     _finish(applied, None if branch else "Landed", cure)
 
