@@ -20,6 +20,8 @@ from pathlib import Path
 
 from rig import DSHD, open_rig
 
+from dshd.config.socket import connect
+from dshd.daemon.memory import INTERVAL_SECONDS
 from dshd.llm.scripted import Reply, ScriptedModel
 from dshd.wire.errors import DshdError
 from dshd.wire.events import Event
@@ -129,22 +131,28 @@ class Soak:
         return self.measure()
 
     def run(self, sessions, seed):
-        before = self.at_rest()
+        with connect(self.rig.home):
+            before = self.at_rest()
         threading.Thread(target=self.keep_approving, daemon=True).start()
         with ThreadPoolExecutor(sessions) as pool:
             used = list(pool.map(self.use_a_session, range(seed, seed + sessions)))
         peak = self.rig.daemon_megabytes("VmHWM")
         faults = [fault for client, session in used for fault in self.inspect(client, session)]
-        self.rig.run(DSHD, "rm", "--force", *(session for _, session in used))
-        time.sleep(65)  # connections to the model are kept for a minute
-        after = self.at_rest()
+        with connect(self.rig.home):  # or the daemon would start afresh, and hide any leak
+            self.rig.run(DSHD, "rm", "--force", *(session for _, session in used))
+            time.sleep(65)  # connections to the model are kept for a minute
+            after = self.at_rest()
+        time.sleep(INTERVAL_SECONDS + 5)
+        idle = self.rig.daemon_megabytes()
 
-        print(f"idle before: {before}\nidle after:  {after}\nat most: {peak:.0f} MB")
+        print(
+            f"before: {before}\nafter:  {after}\nat most {peak:.0f} MB; left alone, {idle:.0f} MB"
+        )
         print(dict(self.deeds))
         for name, waits in self.waits.items():
             cuts = statistics.quantiles(waits, n=100, method="inclusive")
             print(f"{name}, ms: median {cuts[49]:.0f}, 99% {cuts[98]:.0f}, worst {max(waits):.0f}")
-        if after["MB"] > IDLE_MEGABYTES or peak > LOADED_MEGABYTES:
+        if idle > IDLE_MEGABYTES or peak > LOADED_MEGABYTES:
             faults.append("the daemon took too much memory")
         return faults + [f"{name} leaked" for name in COUNTED if after[name] > before[name]]
 

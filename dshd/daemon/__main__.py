@@ -1,35 +1,12 @@
 """Becomes the home's one daemon. It listens before it loads the rest, so clients need not wait."""
 
 import os
-import socket
 import sys
-import time
-from typing import IO
 
 from dshd.config.paths import Home
-from dshd.config.socket import connect, socket_path, try_lock
 from dshd.config.startup import hurry, thrifty_imports
+from dshd.daemon.post import Post
 from dshd.wire.errors import DshdError
-
-
-def _take_lock(home: Home) -> IO[bytes]:
-    """Waits for a daemon that is on its way out, and gives way to one that answers."""
-    while (lock := try_lock(home)) is None:
-        if rival := connect(home):
-            rival.close()
-            raise DshdError("A daemon already runs for this home.", "Run `dshd daemon stop` first.")
-        time.sleep(0.02)
-    return lock
-
-
-def _listen(home: Home) -> socket.socket:
-    path = socket_path(home)
-    path.unlink(missing_ok=True)  # with the lock held, it can only be a dead daemon's
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(str(path))
-    path.chmod(0o600)  # nobody can connect before `listen`
-    listener.listen(socket.SOMAXCONN)
-    return listener
 
 
 def main() -> None:
@@ -37,11 +14,12 @@ def main() -> None:
     home = Home.find()
     os.chdir("/")
     try:
-        with _take_lock(home), _listen(home) as listener:
+        post = Post.take(home)
+        with post.lock, post.listener:
             with thrifty_imports():
                 from dshd.daemon.server import serve
 
-            serve(home, listener)
+            serve(home, post)
     except DshdError as error:
         sys.exit(str(error))
 

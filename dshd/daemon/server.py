@@ -5,11 +5,12 @@ import logging
 import os
 import resource
 import signal
-import socket
 import warnings
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import anyio
@@ -17,6 +18,7 @@ import anyio.lowlevel
 import uvicorn
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from dshd.agent.driver import SESSION_TOOLS
 from dshd.agent.services import Services
@@ -28,6 +30,7 @@ from dshd.config.paths import Home
 from dshd.daemon.app import create_app
 from dshd.daemon.background import Background
 from dshd.daemon.memory import keep_lean
+from dshd.daemon.post import Post
 from dshd.llm import ModelClient
 from dshd.log.database import LogFailure
 from dshd.log.store import Store
@@ -48,14 +51,20 @@ class _Server(uvicorn.Server):
         yield  # sessions must drain before connections close
 
 
-def serve(home: Home, listener: socket.socket) -> None:
+class _Connection(HttpToolsProtocol):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.connections.add(self)  # as it is accepted; uvicorn counts it only a moment later
+
+
+def serve(home: Home, post: Post) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # FastAPI hands pydantic a field's alias in a way that models built on first use warn about.
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     gc.freeze()  # what was imported stays, so collections need not look at it
-    anyio.run(_serve, home, listener, backend_options={"use_uvloop": True})
+    anyio.run(_serve, home, post, backend_options={"use_uvloop": True})
 
 
 @asynccontextmanager
@@ -81,13 +90,13 @@ async def open_sessions(home: Home) -> AsyncIterator[Sessions]:
             tasks.cancel_scope.cancel()
 
 
-async def _serve(home: Home, listener: socket.socket) -> None:
+async def _serve(home: Home, post: Post) -> None:
     stop = anyio.Event()
-    address = Path(listener.getsockname())
+    address = Path(post.listener.getsockname())
     async with open_sessions(home) as sessions, anyio.create_task_group() as tasks:
         config = uvicorn.Config(
             _warning_once(create_app(sessions, stop), _damage_report(sessions.services.store)),
-            http="httptools",
+            http=_Connection,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -96,12 +105,25 @@ async def _serve(home: Home, listener: socket.socket) -> None:
             timeout_graceful_shutdown=2,
         )
         server = _Server(config)
-        tasks.start_soon(server.serve, [listener])
+        tasks.start_soon(server.serve, [post.listener])
         sessions.services.tasks.start_soon(_build_models)
-        sessions.services.tasks.start_soon(keep_lean, sessions)
+        sessions.services.tasks.start_soon(
+            keep_lean, sessions, partial(_renew_if_idle, sessions, server, post)
+        )
         await _until_stopped(stop, sessions, address)
         await sessions.drain()
         server.should_exit = True
+
+
+def _renew_if_idle(sessions: Sessions, server: _Server, post: Post) -> None:
+    """With no `await`, so that nothing can begin between the look and the new start."""
+    services = sessions.services
+    in_use = sessions.alive or services.projects.in_use or services.tidying.locked()
+    if not (
+        in_use or sessions.stopping or services.store.pending or server.server_state.connections
+    ):
+        services.store.close()
+        post.hand_on()
 
 
 async def _build_models() -> None:

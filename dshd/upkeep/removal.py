@@ -52,9 +52,10 @@ async def _examine(
             f"Run `dshd exec -- true` in {info.project}, which reverts it.",
         )
     if stake:
+        flag = "--held " if state and state.base != state.work else ""
         raise Conflict(
             f"Session {info.id} {stake}.",
-            f"Look with `dshd diff {info.id}`, or add --force to lose that.",
+            f"Look with `dshd diff {flag}{info.id}`, or add --force to lose that.",
         )
     return state
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import anyio
 
@@ -88,14 +89,19 @@ class Projects:
     def __init__(self, state: Path) -> None:
         self.find_log: FindLog = _no_log  # set by whoever keeps the sessions
         self._state = state.resolve()
-        self._projects: dict[Path, Project] = {}
+        self._projects: WeakValueDictionary[Path, Project] = WeakValueDictionary()
 
     def __getitem__(self, root: Path) -> Project:
-        if root not in self._projects:
-            self._projects[root] = Project(
-                root, self._state, lambda session: self.find_log(session)
-            )
-        return self._projects[root]
+        """The same one for as long as anybody holds it."""
+        if (project := self._projects.get(root)) is None:
+            project = Project(root, self._state, lambda session: self.find_log(session))
+            self._projects[root] = project
+        return project
+
+    @property
+    def in_use(self) -> bool:
+        """By a session, a spare sandbox or the build of an image."""
+        return bool(self._projects)
 
     async def recover(self) -> None:
         """At daemon start: revert each landing that was cut short, and say so in its log.

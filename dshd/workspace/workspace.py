@@ -138,7 +138,6 @@ class Workspace:
         """Stop the container, which keeps its files."""
         async with self._changing:
             await self._copy.stop()
-        self._store.compare.cache_clear()  # it can be large, and the project may now lie idle
 
     def transfer(self, sandbox: Sandbox) -> Transfer:
         """A way to put this project's trees into a sandbox that is not the session's."""
@@ -207,7 +206,10 @@ class Workspace:
         """Reverse the latest landing that still stands, keeping the edits made since."""
         async with self._changing, self._project.exclusively():
             if not self._state.landings:
-                raise Conflict("This session has landed nothing that could be undone.")
+                raise Conflict(
+                    f"Session {self._log.id} has landed nothing that could be undone.",
+                    "To undo another's landing, name it: `dshd ls` lists them.",
+                )
             last = self._state.landings[-1]
 
             def undone(changes: tuple[Changed, ...], _: dict[str, int]) -> Payload:

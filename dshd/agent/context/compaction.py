@@ -97,7 +97,10 @@ async def summarise(turn: Turn, endpoint: Endpoint, count: int, window: int) -> 
     if reply is None:
         return
     if not reply.text.strip():
-        raise DshdError("The model gave an empty summary.", "Try again, or try another --model.")
+        raise DshdError(
+            "The model gave an empty summary.",
+            "Try again, or go on with `dshd run -c --model` and another.",
+        )
     summary = _clipped(reply.text, room // 2)
     _log_compaction(turn, count, summary, tokens_in([Prompt(summary), *messages[count:]]))
 
