@@ -131,8 +131,7 @@ class Soak:
         return self.measure()
 
     def run(self, sessions, seed):
-        with connect(self.rig.home):
-            before = self.at_rest()
+        before = self.at_rest()
         threading.Thread(target=self.keep_approving, daemon=True).start()
         with ThreadPoolExecutor(sessions) as pool:
             used = list(pool.map(self.use_a_session, range(seed, seed + sessions)))

@@ -37,7 +37,8 @@ def _locate(cwd: Path) -> Location:
         raise UsageError(f"There is no folder {cwd}.", "Run dshd in a project's folder.")
     if cwd in too_wide or ".git" in cwd.parts:
         what = "part of a repository's .git" if ".git" in cwd.parts else "far more than a project"
-        raise UsageError(f"{cwd} is {what}.", "Run dshd in a project's folder.")
+        by_http = " Over HTTP, name it in the `dshd-cwd` header." if cwd == cwd.parent else ""
+        raise UsageError(f"{cwd} is {what}.", f"Run dshd in a project's folder.{by_http}")
     above = (folder for folder in (cwd, *cwd.parents) if folder not in too_wide)
     root = next(filter(is_repository, above), cwd)
     if root == cwd:

@@ -35,7 +35,7 @@ def test_a_daemon_whose_socket_was_deleted_gives_way(own_dshd):
 
 
 def test_a_long_home_path_works(tmp_path, project, base_image):
-    dshd = Dshd(tmp_path / ("long name " * 20), project)
+    dshd = Dshd(tmp_path / (" long name" * 20), project)
     try:
         assert dshd("exec", "echo hi").stdout == "hi\n"
     finally:
