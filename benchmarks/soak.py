@@ -20,7 +20,7 @@ from pathlib import Path
 
 from rig import DSHD, open_rig
 
-from dshd.config.socket import connect
+from dshd.client.launch import reach_daemon
 from dshd.daemon.memory import INTERVAL_SECONDS
 from dshd.llm.scripted import Reply, ScriptedModel
 from dshd.wire.errors import DshdError
@@ -71,14 +71,15 @@ class Soak:
 
     def measure(self):
         status = self.rig.daemon_status()
+        time.sleep(1)  # for that request's connection to close
         process = Path("/proc", status["Pid"])
         children = [task / "children" for task in (process / "task").iterdir()]
         return {
-            "MB": round(self.rig.daemon_megabytes()),
             "threads": int(status["Threads"]),
             "descriptors": len(os.listdir(process / "fd")),
             "processes": sum(len(file.read_text().split()) for file in children),
             "containers": len(self.rig.on_engine("ps", "-a")),
+            "MB": round(self.rig.daemon_megabytes()),
         }
 
     def use_a_session(self, seed):
@@ -131,13 +132,14 @@ class Soak:
         return self.measure()
 
     def run(self, sessions, seed):
-        before = self.at_rest()
-        threading.Thread(target=self.keep_approving, daemon=True).start()
-        with ThreadPoolExecutor(sessions) as pool:
-            used = list(pool.map(self.use_a_session, range(seed, seed + sessions)))
-        peak = self.rig.daemon_megabytes("VmHWM")
-        faults = [fault for client, session in used for fault in self.inspect(client, session)]
-        with connect(self.rig.home):  # or the daemon would start afresh, and hide any leak
+        self.rig.run(DSHD, "daemon", "start")
+        with reach_daemon(self.rig.home):  # or it would start afresh once idle, and hide any leak
+            before = self.at_rest()
+            threading.Thread(target=self.keep_approving, daemon=True).start()
+            with ThreadPoolExecutor(sessions) as pool:
+                used = list(pool.map(self.use_a_session, range(seed, seed + sessions)))
+            peak = self.rig.daemon_megabytes("VmHWM")
+            faults = [fault for client, session in used for fault in self.inspect(client, session)]
             self.rig.run(DSHD, "rm", "--force", *(session for _, session in used))
             time.sleep(65)  # connections to the model are kept for a minute
             after = self.at_rest()
