@@ -120,10 +120,13 @@ class Sessions:
         """Stop the containers of sessions that nobody uses, and forget those sessions."""
         while True:
             await anyio.sleep(_IDLE_SECONDS / 10)
-            for session in list(self._recent.values()):
-                if not session.busy and anyio.current_time() - session.last_used > _IDLE_SECONDS:
-                    self._recent.pop(session.log.id, None)
-                    await session.rest()
+            await self._retire()  # apart, or a variable here would keep the last one in memory
+
+    async def _retire(self) -> None:
+        for session in list(self._recent.values()):
+            if not session.busy and anyio.current_time() - session.last_used > _IDLE_SECONDS:
+                self._recent.pop(session.log.id, None)
+                await session.rest()
 
     async def drain(self) -> None:
         """Cancel every turn, and wait until its work is saved."""

@@ -8,17 +8,20 @@ from tests.support.cli import wait_for
 
 EAGER_DAEMON = """
 import sys
+import dshd.agent.sessions as sessions
 import dshd.daemon.memory as memory
 from dshd.daemon.__main__ import main
 memory.INTERVAL_SECONDS, memory.MOST_IDLE_GROWTH = 0.05, -(10**9)
+sessions._IDLE_SECONDS = 0.5
 with open(sys.argv[1], "a") as starts:
     starts.write("x")
 main()
 """
 
 
-def test_it_keeps_its_pid_and_socket_and_never_while_a_session_is_open(own_dshd, model, tmp_path):
+def test_it_keeps_its_pid_and_socket_and_waits_until_no_session_is_open(own_dshd, model, tmp_path):
     starts, client = tmp_path / "starts", own_dshd.client
+    own_dshd.home.joinpath("config.toml").write_text("spare_sandboxes = 0")
     command = [sys.executable, "-c", EAGER_DAEMON, starts]
     with subprocess.Popen(command, env=own_dshd.env) as daemon:
         try:
@@ -30,9 +33,10 @@ def test_it_keeps_its_pid_and_socket_and_never_while_a_session_is_open(own_dshd,
             model.wait_for_stall()
             before = starts.read_text()
             own_dshd("ls")  # long enough for several looks
+            assert starts.read_text() == before
             model.release()
-            wait_for(lambda: client.session(session).status == "idle")
-            assert (client.report(session).reason, starts.read_text()) == ("completed", before)
+            wait_for(lambda: starts.read_text() != before)  # once the session has been let go
+            assert client.report(session).reason == "completed"
         finally:
             own_dshd("daemon", "stop")
     assert daemon.returncode == 0
