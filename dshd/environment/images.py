@@ -1,6 +1,6 @@
 """Project images on the engine: a base image, a tree, and what `setup` made of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,13 +73,11 @@ async def prune(engine: Engine, root: Path) -> set[str]:
     """Remove a project's older images, unless they are in use. Give the trees of the newest."""
     found = await inventory.project_images(engine, f"{PROJECT_LABEL}={root}")
     kept = [image for image in found if REPOSITORY in str(image.tags)][:_KEPT]
-    for image in found:
-        if image not in kept:
-            with suppress(EngineError):  # `dshd gc` will find it
-                await inventory.remove_unless_used(engine, image)
+    await discard(engine, [image for image in found if image not in kept])
     return {image.labels[TREE_LABEL] for image in kept}
 
 
-async def remove_image(engine: Engine, image: str) -> None:
-    with suppress(EngineError):
-        await engine.call(lambda api: api.remove_image(image, noprune=True))
+async def discard(engine: Engine, images: Iterable[inventory.Image]) -> None:
+    for image in images:
+        with suppress(EngineError):  # `dshd gc` will find it
+            await inventory.remove_unless_used(engine, image)

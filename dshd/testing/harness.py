@@ -19,9 +19,10 @@ from dshd.agent.session import Session
 from dshd.agent.sessions import Sessions
 from dshd.config.paths import Home
 from dshd.daemon.server import open_sessions
-from dshd.environment.images import remove_image
+from dshd.environment.images import discard
 from dshd.llm.scripted import ScriptedModel
 from dshd.log.session import SessionLog
+from dshd.sandbox import inventory
 from dshd.wire.api import TurnReport
 from dshd.wire.approvals import Answer
 from dshd.wire.events import Event, Payload
@@ -121,8 +122,6 @@ async def open_harness(
 
 async def _remove_containers(sessions: Sessions, env: Mapping[str, str]) -> None:
     engine = sessions.services.engine(env)
-    label = engine.owner
-    for found in await engine.call(lambda api: api.containers(all=True, filters={"label": label})):
-        await engine.remove(found["Id"])
-    for image in await engine.call(lambda api: api.images(filters={"label": label})):
-        await remove_image(engine, image["Id"])
+    for container in await inventory.containers(engine):
+        await engine.remove(container.id)
+    await discard(engine, await inventory.project_images(engine))
