@@ -34,6 +34,7 @@ _TREES = {
     "restored": "the result with your original tests",
     "old-code": "the agent's tests without its change",
     "widened": "the result without one of its conditions",
+    "varied": "the result with a small alteration",
 }
 _OMISSIONS = {
     "ignored": "ignored by git",
