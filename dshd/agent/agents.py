@@ -67,13 +67,22 @@ class DirectCallAgent(Agent):
 
 
 async def start_call(
-    name: str, arguments: str, relay: Relay | None, context: TurnContext, *, shared: bool = False
+    name: str,
+    arguments: str,
+    relay: Relay | None,
+    context: TurnContext,
+    *,
+    shared: bool = False,
+    tested: bool = False,
 ) -> Agent:
     toolbox = Toolbox([*tools_of(context.config.plugins), RunTests(context.tests)])
     # A look at the model's held work must not land it.
     holds = context.log.view(Progress).had_model and (await context.changes.pending()).deltas
     hold = "The session already held work of the model's." if holds else None
-    return DirectCallAgent(context, toolbox, name, arguments, relay, hold, shared)
+    agent = DirectCallAgent(context, toolbox, name, arguments, relay, hold, shared)
+    if tested:
+        agent.tested = "always"
+    return agent
 
 
 async def start_shell(terminal: Terminal, context: TurnContext) -> Agent:

@@ -133,14 +133,19 @@ class Client(Connection):
         *,
         relay: bool = False,
         shared: bool = False,
+        tested: bool = False,
     ) -> Iterator[Item]:
         """Make one call as a turn of its own, and give its events and report.
 
         Closing the iterator early cancels the call.
         """
-        settings = self._settings(options)
         body = api.DirectCall(
-            name=name, arguments=arguments, relay=relay, shared=shared, settings=settings
+            name=name,
+            arguments=arguments,
+            relay=relay,
+            shared=shared,
+            tested=tested,
+            settings=self._settings(options),
         )
         return self._items("POST", session_path(session, "/calls"), body)
 

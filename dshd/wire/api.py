@@ -49,6 +49,7 @@ class DirectCall(Wire):
     arguments: dict[str, Any]
     relay: bool = False
     shared: bool = False  # the model is told of the call and its result, at its next step
+    tested: bool = False  # the files get a verdict, even if nothing is to land
     settings: Settings
 
 

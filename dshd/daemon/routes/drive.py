@@ -100,7 +100,9 @@ async def call(body: api.DirectCall, opened: Opened) -> EventStream:
     async def produce(frames: Frames) -> None:
         relay = frames.output if body.relay else None
         arguments = json.dumps(body.arguments)
-        agent = partial(start_call, body.name, arguments, relay, shared=body.shared)
+        agent = partial(
+            start_call, body.name, arguments, relay, shared=body.shared, tested=body.tested
+        )
         await stream_turn(opened, partial(drive, agent), body.settings, frames)
 
     return EventStream(produce)
