@@ -89,6 +89,8 @@ class Database:
         self._sql.execute("PRAGMA journal_mode = WAL")
         self._sql.execute("PRAGMA synchronous = FULL")
         self._sql.execute("PRAGMA fullfsync = ON")  # or macOS leaves it in the drive's cache
+        # A short journal is soon written over in place, which syncs in half the time of growing.
+        self._sql.execute("PRAGMA wal_autocheckpoint = 100")
         if version < FORMAT:
             with self._sql:
                 self._sql.execute("BEGIN")

@@ -13,7 +13,7 @@ BUNDLE_RUNNER = (*PYTHON, "import sys; i = sys.stdin.buffer; exec(i.read(int(i.r
 
 _WORKER_MODULES = (
     *("frames", "excerpt", "clock", "loop", "link", "cgroup", "processes"),
-    *("streams", "capture", "command", "running", "files", "sockets", "main"),
+    *("streams", "capture", "command", "running", "files", "disk", "sockets", "main"),
 )
 _LOADER = """
 sys.modules[PACKAGE] = type(sys)(PACKAGE)

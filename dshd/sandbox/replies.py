@@ -53,7 +53,7 @@ class FileSize(WorkerReply):
 
 class DiskReport(WorkerReply):
     free: Size  # on the file system that holds the container, which others share
-    unlinked: Size  # in files that are deleted but still open
+    taken: Size  # from that since the last report, whatever has been given back
 
 
 class Completed(NamedTuple):

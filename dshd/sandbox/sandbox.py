@@ -1,25 +1,20 @@
 """A sandbox's life: its container is started on a back end, watched, stopped and removed."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import anyio
 from anyio.abc import TaskGroup
 
-from dshd.config.limits import MIB, Limits
+from dshd.config.limits import Limits
 from dshd.sandbox.backend import Backend, BackendError, Progress, quietly
 from dshd.sandbox.channel import Channel
 from dshd.sandbox.client import WorkerClient
+from dshd.sandbox.disk_limit import limit_disk
 from dshd.sandbox.limits import unenforced
 from dshd.sandbox.programs import worker_program
 from dshd.sandbox.refusals import Refusals
-from dshd.sandbox.replies import DiskReport, WorkerReply
-from dshd.wire.errors import DshdError
-
-_DISK_CHECK_SECONDS = 0.5
-_RESERVE = 512 * MIB  # free space on the back end's disk that no sandbox may take
-_SLACK = 4 * MIB  # growth allowed over the limit, so that commands can still clean up
 
 
 class Sandbox(WorkerClient):
@@ -92,7 +87,8 @@ class Sandbox(WorkerClient):
     async def _serve(self) -> None:
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._limit_disk)
+                measure = partial(self._backend.disk_used, self.id)
+                tasks.start_soon(limit_disk, self._channel, self.limits.disk, measure)
                 await self._channel.serve()
                 tasks.cancel_scope.cancel()
         finally:
@@ -103,35 +99,3 @@ class Sandbox(WorkerClient):
                 pass  # a restart stops it first
             finally:
                 self._stopped.set()
-
-    async def _limit_disk(self) -> None:
-        """Enforce the disk limit, since most engines have no quota.
-
-        Measuring a container means walking its files. So this follows the disk's free space, which
-        is cheap, and measures only when enough has gone that the limit could have been passed. Its
-        questions also show that the worker still answers.
-        """
-        channel, limit = self._channel, self.limits.disk
-
-        async def ask(unlinked: bool) -> DiskReport:
-            with channel.call({"op": "disk", "unlinked": unlinked}, within=15) as call:
-                return await call.reply(DiskReport)
-
-        with suppress(DshdError):  # the sandbox is lost, and its calls say so
-            free = (await ask(unlinked=False)).free
-            size = None
-            headroom = min(limit // 8, free - _RESERVE)  # an old container may be nearly full
-            while True:
-                await anyio.sleep(_DISK_CHECK_SECONDS)
-                before, free = free, (await ask(unlinked=False)).free
-                headroom -= max(before - free, 0)
-                if headroom >= 0 or free >= before:
-                    continue
-                with suppress(BackendError):  # try again at the next growth
-                    last, size = size, await self._backend.disk_used(self.id)
-                    size += (await ask(unlinked=True)).unlinked
-                    headroom = min(limit - size, free - _RESERVE)
-                    if headroom < 0 and size > (last or 0) + _SLACK:
-                        with channel.call({"op": "disk_full"}) as call:
-                            await call.reply(WorkerReply)
-                    headroom = max(headroom, _SLACK)

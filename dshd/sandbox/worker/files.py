@@ -5,7 +5,6 @@ import os
 import stat
 from contextlib import suppress
 
-from . import processes
 from .frames import CHUNK, Lane
 from .link import Request, ServedCall
 
@@ -102,20 +101,3 @@ class Writer:
         with suppress(OSError):
             os.unlink(self._draft)
         self._call.reply()
-
-
-def disk(call: ServedCall, request: Request) -> None:
-    volume = os.statvfs("/")
-    unlinked = _unlinked_bytes() if request["unlinked"] else 0
-    call.reply(free=volume.f_bavail * volume.f_frsize, unlinked=unlinked)
-
-
-def _unlinked_bytes() -> int:
-    sizes = {}
-    for pid in processes.pids():
-        with suppress(OSError):
-            for entry in list(os.scandir(f"/proc/{pid}/fd")):
-                details = entry.stat()
-                if not details.st_nlink:
-                    sizes[details.st_ino] = details.st_blocks * 512
-    return sum(sizes.values())

@@ -8,7 +8,7 @@ import sys
 from io import BufferedReader
 from typing import cast
 
-from . import cgroup, files
+from . import cgroup, disk, files
 from .capture import OutputFiles
 from .command import Commands
 from .frames import WINDOW
@@ -55,7 +55,8 @@ def main() -> None:
         "listen": sockets.listen,
         "accept": sockets.accept,
         "dial": sockets.dial,
-        "disk": files.disk,
+        "disk": disk.DiskWatch().wait,
+        "unlinked": disk.unlinked,
         "disk_full": disk_full,
     }
     widen(0, WINDOW)  # a download then wakes the worker less often
