@@ -8,6 +8,8 @@ from .loop import Callback, Loop
 from .streams import discard, waiting, widen
 
 FOLDER = "/tmp/dshd-output"
+# More is a runaway. It would push out all other output, and wait for the kernel to find the pages.
+_LARGEST_FILE = 64 << 20
 
 _buffer = memoryview(bytearray(1 << 20))
 
@@ -39,7 +41,7 @@ class OutputFiles:
 
 
 class OutputFile:
-    """A file with one command's output, written until the budget or the disk runs out."""
+    """A file with one command's output, written until it is full or there is no room."""
 
     def __init__(self, files: OutputFiles) -> None:
         self._files = files
@@ -56,7 +58,7 @@ class OutputFile:
         if self._fd is None:
             return
         self._whole = False
-        if self._files.reserve(len(data)):
+        if self._size < _LARGEST_FILE and self._files.reserve(len(data)):
             self._size += len(data)
             with suppress(OSError):
                 self._whole = os.write(self._fd, data) == len(data)

@@ -72,6 +72,13 @@ async def test_endless_output_fills_neither_memory_nor_disk(small):
     assert "The whole output is in" in (await bash(small, "seq 300000")).output
 
 
+async def test_one_commands_saved_output_has_a_limit(sandbox):
+    result = await bash(sandbox, "yes | head -c 80M; echo last")
+    assert result.output.endswith("y\nlast\n")
+    path = re.search(r"room for only its first .* in (\S+)\]", result.output)[1]
+    assert 64 << 20 <= (await sandbox.read_part(path, 1))[1] <= 65 << 20
+
+
 @pytest.mark.parametrize("bad", [{"memory": "1MB"}, {"cpus": 0}, {"disk": "lots"}, {"ram": 1}])
 def test_unusable_limits_are_refused(bad):
     with pytest.raises(ValidationError):
