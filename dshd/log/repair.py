@@ -20,12 +20,25 @@ def repair(path: Path) -> Path | None:
         _seal_file(path).unlink(missing_ok=True)
         return None
     kept = path.with_name(f"log.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{path.stat().st_ino}.db")
-    for suffix in ("-shm", "-wal", ""):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{kept}{suffix}")
-    with closing(Database(path)) as database:
-        _copy(_readable_rows(kept), database)
+    # Beside it, or a copy that a full disk or a crash cut short would pass for the whole log.
+    draft = path.with_suffix(".new")
+    for file in _files_of(draft):
+        file.unlink(missing_ok=True)
+    with closing(Database(draft)) as database:
+        _copy(_readable_rows(path), database)
+    _rename(path, kept)
+    _rename(draft, path)
     return kept
+
+
+def _files_of(database: Path) -> list[Path]:
+    return [Path(f"{database}{suffix}") for suffix in ("-shm", "-wal", "")]
+
+
+def _rename(database: Path, name: Path) -> None:
+    for old, new in zip(_files_of(database), _files_of(name), strict=True):
+        with suppress(FileNotFoundError):
+            old.rename(new)
 
 
 def seal(path: Path) -> None:

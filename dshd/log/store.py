@@ -1,7 +1,7 @@
 """The log's one writer. It groups whatever is pending, from any session, into one commit."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -92,11 +92,11 @@ class Store:
             await self._dirty.wait()
             await anyio.sleep(_FLUSH_SECONDS)
             self._dirty = anyio.Event()
-            with suppress(LogFailure):  # the next `sync` raises it to its caller
+            try:
                 await self.sync()
-                continue
-            self._dirty.set()
-            await anyio.sleep(_RETRY_SECONDS)
+            except LogFailure:  # the next `sync` raises it to its caller
+                self._dirty.set()
+                await anyio.sleep(_RETRY_SECONDS)
 
     async def read(self, query: Callable[[Database], T]) -> T:
         """Run a query over what is committed."""
@@ -129,7 +129,9 @@ class Store:
 
     async def between(self, session: str, start: int, stop: int) -> list[Event[Payload]]:
         """The committed events from seq `start` until `stop`, chunks and all."""
-        lines = [line async for page in self.pages(session, start) for line in page]
+        lines: list[str] = []
+        while start + len(lines) < stop and (page := await self.page(session, start + len(lines))):
+            lines += page
         return await anyio.to_thread.run_sync(self.parse, session, lines[: stop - start])
 
     async def history(self, session: str) -> tuple[list[Event[Payload]], int]:

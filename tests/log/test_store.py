@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dshd.log.database import FORMAT, LogFailure
+from dshd.log.database import FORMAT, Database, LogFailure
 from dshd.log.sendable import sendable_call, sendable_text
 from dshd.log.session import SessionLog
 from dshd.log.store import Store
@@ -33,6 +33,30 @@ async def test_commits_are_fully_synced_to_a_write_ahead_log_with_a_version(tmp_
         pragmas = ("journal_mode", "synchronous", "user_version")
         found = [store._writer._sql.execute(f"PRAGMA {name}").fetchone()[0] for name in pragmas]
     assert found == ["wal", 2, FORMAT]
+
+
+async def test_a_repair_that_is_cut_short_starts_again_and_loses_nothing(tmp_path, monkeypatch):
+    path = tmp_path / "log.db"
+    with closing(Store(path)) as store:
+        for name in ("early", "late"):
+            log = SessionLog(store, name)
+            log.append(SessionStart(project="/p"))
+            log.append(InboxQueued(lane="steer", text=name * 20_000))
+            await log.sync()
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(b"late" * 1000) // 4096 * 4096)
+        file.write(b"\xff" * 4096)
+
+    def full_disk(*_):
+        raise LogFailure("The disk is full.")
+
+    monkeypatch.setattr(Database, "commit", full_disk)
+    with pytest.raises(LogFailure, match="full"):
+        Store(path)
+    monkeypatch.undo()
+    with closing(Store(path)) as store:
+        assert store.set_aside
+        assert (await SessionLog.open(store, "early")).length == 2
 
 
 async def test_a_newer_format_is_refused_and_left_alone(tmp_path):
