@@ -9,6 +9,7 @@ import anyio
 from dshd.agent.external.conversation import Conversation
 from dshd.agent.history.report import TurnSummaries
 from dshd.agent.model.instructions import ToldNotes
+from dshd.agent.model.news import Arrival
 from dshd.agent.outcome.evaluate import LandingAnswers
 from dshd.agent.outcome.land import VerdictState
 from dshd.agent.sessions import Sessions
@@ -30,6 +31,7 @@ from dshd.workspace.state import State
 VIEWS: tuple[type[View], ...] = (
     TurnSummaries,
     Accounts,
+    Arrival,
     LandingAnswers,
     ContextUsage,
     Conversation,

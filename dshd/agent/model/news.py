@@ -4,6 +4,7 @@ import re
 
 from dshd.agent.context import TurnContext
 from dshd.agent.model.instructions import ToldNotes
+from dshd.wire.events import Event, Payload
 from dshd.wire.events.workspace import BroughtIn
 from dshd.workspace.errors import in_thread
 from dshd.workspace.state import State
@@ -15,6 +16,17 @@ _DIFF = (
     *("-c", "core.bigFileThreshold=1m", "-c", "core.quotePath=false", "diff-tree", "-r", "--patch"),
     "--diff-filter=M",  # a file that is gone may have been taken away because it holds a secret
 )
+
+
+class Arrival:
+    """How many files the user had changed when the latest turn began."""
+
+    def __init__(self) -> None:
+        self.changed_count = 0
+
+    def apply(self, event: Event[Payload]) -> None:
+        if isinstance(event.data, BroughtIn):
+            self.changed_count = event.data.changed_count
 
 
 def users_branch(turn: TurnContext) -> list[str]:
@@ -33,10 +45,8 @@ def users_branch(turn: TurnContext) -> list[str]:
 
 async def users_edits(turn: TurnContext) -> list[str]:
     """A note with the diff of each file that the user edited, as far as there is room."""
-    events = (event.data for event in reversed(turn.log.recent))
-    arrival = next((event for event in events if isinstance(event, BroughtIn)), None)
     edits = turn.log.view(State).host_edits
-    if not (arrival and edits and 0 < arrival.changed_count <= _MOST_FILES):
+    if not (edits and 0 < turn.log.view(Arrival).changed_count <= _MOST_FILES):
         return []
     patch = await in_thread(turn.changes.project.store.git.run, *_DIFF, *edits[-1])
     text = patch.decode(errors="replace").replace("\r\n", "\n")
