@@ -112,14 +112,11 @@ class Environment:
             self._tasks.start_soon(unused.discard)
 
     async def create(self, session: str) -> UnusedSandbox:
-        if unused := await self._take_spare():
-            return unused
-        unused = await self._start({_SESSION_LABEL: session})
-        if unused.preloaded is None and self._is_large:
-            self._keep_spare()  # while this sandbox is filled, or the next session would wait
-        return unused
+        return await self._take_spare() or await self._start({_SESSION_LABEL: session})
 
     async def equip(self, sandbox: Sandbox) -> str | None:
+        if self._is_large:  # only now, since filling a second sandbox would have slowed the first
+            self._keep_spare()
         if services := self._spec.config.services:
             await self._runner.admit(sandbox)
             try:

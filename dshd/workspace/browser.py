@@ -1,18 +1,15 @@
 """Reading the files and folders of one snapshot. Like all that calls git here, it blocks."""
 
-import os
 import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from dshd.workspace.portable.git import checked, split
-from dshd.workspace.trees import Entry, Object, Trees, folders_of
+from dshd.workspace.portable.objects import FOLDER, Object, parse_tree
+from dshd.workspace.trees import Entry, Trees, folders_of
 
 T = TypeVar("T")
-
-_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0.{20}", re.DOTALL)
-_FOLDER = b"40000"
 
 _NO_MATCH = 1  # git grep's exit code
 
@@ -34,8 +31,8 @@ class Browser:
     def folder(self, path: str) -> Folder:
         """Empty if there is no such folder. The root is ""."""
         found = Folder([], [])
-        for mode, name in _ENTRY.findall(self._object(path, "tree")):
-            (found.folders if mode == _FOLDER else found.files).append(os.fsdecode(name))
+        for name, (mode, _) in parse_tree(self._object(path, "tree")).items():
+            (found.folders if mode == FOLDER else found.files).append(name)
         return found
 
     def _object(self, path: str, kind: str) -> bytes:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from dshd.wire.events.workspace import Checkout
 from dshd.workspace.host import is_repository
-from dshd.workspace.portable.git import Git, split
+from dshd.workspace.portable.git import Git, GitFailure, split
+from dshd.workspace.portable.stamps import ask_refs
 from dshd.workspace.trees import Trees, under
 
 # What git keeps in its folder while each operation is in progress.
@@ -70,14 +71,14 @@ def _read(root: Path) -> Checkout:
     if not is_repository(root):
         return Checkout(folder=folder)
     git = Git.repository(str(root))
-    found = git.call(
-        "rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--branches", "--absolute-git-dir"
-    )
-    if found.returncode:  # the branch has no commit yet
+    try:
+        names = ("HEAD", "--symbolic-full-name", "HEAD", "--branches", "--absolute-git-dir")
+        found = ask_refs(str(root), "rev-parse", *names)
+    except GitFailure:  # the branch has no commit yet
         head = os.fsdecode(git.call("symbolic-ref", "-q", "HEAD").stdout).strip()
-        names = git.line("for-each-ref", "--format=%(refname:strip=2)", _HEADS).split()
-        return Checkout(folder=folder, branch=head.removeprefix(_HEADS), branches=tuple(names))
-    refs, _, git_folder = os.fsdecode(found.stdout).removesuffix("\n").partition("\n/")
+        others = git.line("for-each-ref", "--format=%(refname:strip=2)", _HEADS).split()
+        return Checkout(folder=folder, branch=head.removeprefix(_HEADS), branches=tuple(others))
+    refs, _, git_folder = os.fsdecode(found).removesuffix("\n").partition("\n/")
     commit, head, *heads = refs.split("\n")
     marker = _marker_in(Path("/", git_folder))
     if marker and (rebased := Path("/", git_folder, marker, "head-name")).exists():

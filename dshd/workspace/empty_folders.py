@@ -1,11 +1,10 @@
 """Folders that a tree cannot hold, because git stores only files."""
 
-import os
 from collections.abc import Iterable
-from contextlib import suppress
 
 from dshd.workspace.portable.git import split
 from dshd.workspace.portable.listing import is_litter
+from dshd.workspace.portable.stamps import Folders
 from dshd.workspace.projects import Project
 from dshd.workspace.values import Scope
 
@@ -21,7 +20,7 @@ def empty_folders(project: Project, scope: Scope, tree: str) -> list[str]:
     while level:
         probes = {f"{folder}/file": folder for folder in level if folder not in in_tree}
         withheld = {probes[path] for path in host.withheld(scope, probes)} if probes else set()
-        listings = {f: _list(f"{host.root}/{f}") for f in level if f not in withheld}
+        listings = {f: _list(host.folders, f) for f in level if f not in withheld}
         files = {f"{f}/{name}": f for f in listings.keys() - in_tree for name in listings[f][1]}
         in_use = {files[path] for path in files.keys() - host.ignored(files)}
         level = []
@@ -41,10 +40,7 @@ def new_folders(project: Project, folders: Iterable[str]) -> list[str]:
     return [f"{probes[path]}/" for path in probes.keys() - project.host.ignored(probes)]
 
 
-def _list(folder: str) -> tuple[list[str], list[str]]:
+def _list(folders: Folders, path: str) -> tuple[list[str], frozenset[str]]:
     """The names of its folders, other than caches and `.git`, and the names of its files."""
-    folders, files = list[str](), list[str]()
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            (folders if entry.is_dir(follow_symlinks=False) else files).append(entry.name)
-    return [name for name in folders if name != ".git" and not is_litter(name)], files
+    folder, _ = folders.read(path and f"{path}/")
+    return [name for name in folder.folders if name != ".git" and not is_litter(name)], folder.files

@@ -1,6 +1,6 @@
 """What git says in the user's repository: its refs, and how its index differs from HEAD.
 
-Every turn reads this, and with nothing changed that takes one git process. Only the names of refs
+Every turn reads this, and with nothing changed that takes no git process. Only the names of refs
 and a few plain settings are read, so no remote's URL can reach a sandbox.
 """
 
@@ -17,6 +17,7 @@ from typing import NamedTuple
 from dshd.workspace.checkout import operation_in
 from dshd.workspace.host import is_repository
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
+from dshd.workspace.portable.stamps import ask_refs, file_stamp, first_line, git_folders
 from dshd.workspace.trees import EMPTY, EMPTY_BLOB, Trees
 from dshd.workspace.values import Tip
 
@@ -84,37 +85,22 @@ def read_git_view(root: Path, tip: Tip | None = None) -> GitView:
     """With a `tip`, it is as if the user had a clean checkout of that."""
     if is_repository(root):
         with suppress(GitFailure, OSError):
-            git, folder = Git.repository(str(root)), _git_folder(root)
-            listing = git.run(
-                "for-each-ref", _REF_FORMAT, "refs/heads", "refs/remotes", "refs/tags"
-            )
+            git, (folder, shared) = Git.repository(str(root)), git_folders(f"{root}/.git")
+            kinds = ("refs/heads", "refs/remotes", "refs/tags")
+            listing = ask_refs(str(root), "for-each-ref", _REF_FORMAT, *kinds)
             head, branch = _head(git, listing)
-            merging = _first_line(folder / "MERGE_HEAD")
+            merging = first_line(f"{folder}/MERGE_HEAD")
             if len(head) <= len(EMPTY):  # SHA-256 ids are longer than the sandbox's
-                staging = _staging(str(root), head, _stamp(folder / "index", folder / "config"))
+                stamps = file_stamp(f"{folder}/index"), file_stamp(f"{shared}/config")
+                staging = _staging(str(root), head, stamps)
                 if tip:
                     branch = f"refs/heads/{tip.branch}" if tip.branch else "HEAD"
                     return GitView(
                         _refs(str(root), tip.commit, branch, "", listing), staging
                     ).unstaged
                 refs = _refs(str(root), head, branch, merging, listing)
-                return GitView(refs, staging, operation_in(folder))
+                return GitView(refs, staging, operation_in(Path(folder)))
     return GitView()
-
-
-def _git_folder(root: Path) -> Path:
-    """A worktree or a submodule has a file in place of `.git`, which names the folder."""
-    return root / (_first_line(root / ".git").removeprefix("gitdir: ") or ".git")
-
-
-def _first_line(file: Path) -> str:
-    return os.fsdecode(file.read_bytes()).splitlines()[0] if file.is_file() else ""
-
-
-def _stamp(*files: Path) -> tuple[tuple[int, int, int], ...]:
-    return tuple(
-        (s.st_ino, s.st_ctime_ns, s.st_size) for s in map(os.stat, filter(Path.exists, files))
-    )
 
 
 def _head(git: Git, listing: bytes) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from dshd.workspace.errors import TransferFailed
 from dshd.workspace.packs import refusal
 from dshd.workspace.portable.guest import LARGEST_PIECE, SIZE_BYTES
 
-_MODULES = ("git", "listing", "index", "shelf", "mirror", "guest")
+_MODULES = ("git", "batch", "objects", "stamps", "listing", "index", "shelf", "mirror", "guest")
 _ENV = {"PATH": "/usr/bin:/bin:/usr/local/bin"}  # the system's git, which the agent cannot replace
 _SECONDS = 1800  # the least that a request is given
 _REUSE_SECONDS = 600

@@ -1,24 +1,21 @@
 """The user's recent commits, for the repository in the sandbox, less all that is withheld."""
 
 import hashlib
-import os
 import re
 import stat
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from dshd.workspace.git_view import GitView
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
+from dshd.workspace.portable.objects import format_tree, parse_tree, write_object
 from dshd.workspace.projects import Project
 from dshd.workspace.trees import EMPTY, EMPTY_BLOB, Trees, parents
 from dshd.workspace.values import Scope
 
-_TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _KEPT_HEADERS = (b"author ", b"committer ", b"encoding ")  # a signature would no longer hold
 
 _SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]+-----$.*", re.DOTALL | re.MULTILINE)
@@ -51,14 +48,13 @@ def rewrite(
 
         @cache
         def prune(tree: str, prefix: str) -> str:
-            kept = []
-            for mode, name, binary in _TREE_ENTRY.findall(look_up(tree).content):
-                path, child = prefix + os.fsdecode(name), binary.hex()
-                if path in folders and int(mode, 8) == 0o40000:
+            kept = {}
+            for name, (mode, child) in parse_tree(look_up(tree).content).items():
+                if (path := prefix + name) in folders and stat.S_ISDIR(int(mode, 8)):
                     child = prune(child, f"{path}/")
                 if child != EMPTY and Version(path, child) not in unwanted:
-                    kept.append(b"%b %b\0%b" % (mode, name, bytes.fromhex(child)))
-            return _write(objects, b"tree", b"".join(kept))
+                    kept[name] = mode, child
+            return _write(objects, "tree", format_tree(kept))
 
         for commit in reversed(list(commits)):
             header, _, message = look_up(commit).content.partition(b"\n\n")
@@ -69,7 +65,7 @@ def rewrite(
                 links = [f"tree {tree}", *(f"parent {ids[each]}" for each in above)]
                 kept = [line for line in lines if line.startswith(_KEPT_HEADERS)]
                 content = joined(links, "\n") + b"\n".join([*kept, b"", message])
-                ids[commit] = _write(objects, b"commit", content)
+                ids[commit] = _write(objects, "commit", content)
     return ids
 
 
@@ -81,17 +77,13 @@ def retag(git: Git, commits: Mapping[str, str], objects: str) -> dict[str, str]:
             start, content = f"object {commit}\ntype commit\n".encode(), look_up(tag).content
             if not content.startswith(start):
                 rest = _SIGNATURE.sub(b"", content.split(b"\n", 2)[2])
-                ids[tag] = _write(objects, b"tag", start + rest)
+                ids[tag] = _write(objects, "tag", start + rest)
     return ids
 
 
-def _write(objects: str, kind: bytes, content: bytes) -> str:
-    """Store a loose object. Git's own command would touch the user's packs that have it."""
-    whole = b"%b %d\0%b" % (kind, len(content), content)
-    name = hashlib.sha1(whole, usedforsecurity=False).hexdigest()
-    Path(objects, name[:2]).mkdir(exist_ok=True)
-    Path(objects, name[:2], name[2:]).write_bytes(zlib.compress(whole, 1))
-    return name
+def _write(objects: str, kind: str, content: bytes) -> str:
+    """Git's own command would touch the user's packs that have the object."""
+    return write_object(objects, kind, content, durable=False)
 
 
 class History:

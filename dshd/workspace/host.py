@@ -4,10 +4,10 @@ import os
 import stat
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from posixpath import basename, dirname
 
@@ -18,7 +18,7 @@ from dshd.workspace.left_out import LeftOutPaths, Selection, filled_in
 from dshd.workspace.omissions import looks_secret, nearest_root
 from dshd.workspace.portable.git import Git, GitFailure, checked, joined, split
 from dshd.workspace.portable.index import Index, TooLarge
-from dshd.workspace.portable.listing import Listing, as_plain_folder, is_litter
+from dshd.workspace.portable.listing import Lister, Listing, as_plain_folder, is_litter
 from dshd.workspace.snapshot_repo import SnapshotRepo
 from dshd.workspace.trees import EXECUTABLE, FILE, SYMLINK, Deltas, Entry, parents
 from dshd.workspace.values import Scope
@@ -42,6 +42,10 @@ def _tracked_by(git: Git, paths: set[str]) -> set[str]:
     return paths.intersection(split(git.run("ls-files", "-z")))
 
 
+def _is_ignored_folder(listing: Listing) -> Callable[[str], bool]:
+    return set(listing.matched()).__contains__
+
+
 @dataclass(frozen=True)
 class Scan:
     tree: str
@@ -56,6 +60,10 @@ class Host:
         self.disk = Disk(root)
         self._store = store
         self._scanning = threading.Lock()  # the project's sessions share one index
+        self._index = cache(self._open_index)
+        self._lister = Lister(str(root), store.git)
+        self._denials: tuple[object, frozenset[str]] = None, frozenset()
+        self.folders = self._lister.folders
 
     def scan(self, scope: Scope, known: str | None) -> Scan:
         """Take a snapshot. What would be left out stays in if `known` has the very same file.
@@ -68,12 +76,14 @@ class Host:
         with self._scanning:
             self._store.prepare()
             keeps_modes = self.disk.traits.keeps_modes
-            git = self._store.git if keeps_modes else self._store.git.using("core.filemode=false")
-            index = Index(git, str(self.root), scope.limits.model_dump(), keep_unread=False)
+            index = self._index(keeps_modes)
             index.look_ahead()
             listing = self.listing(scope.include)
-            selection = Selection(self._store, self.disk, scope, listing, index)
-            tree = self._snapshot(index, selection.wanted, listing)
+            selection = Selection(
+                self._store, self.disk, scope, listing, index, self._denied(scope, listing)
+            )
+            tree = self._snapshot(index, selection.wanted, listing, scope)
+            omitted = selection.omitted | index.left_out
         if not keeps_modes:
             tree = self._with_modes(tree, listing, known)
         unchanged = {
@@ -81,7 +91,6 @@ class Host:
             for path, (old, new) in self._store.compare(known or tree, tree).items()
             if new is None and not scope.hidden(path) and self.disk.has(path, old)
         }
-        omitted = selection.omitted | index.left_out
         kept = {path: omitted.pop(path, "ignored") for path in unchanged}
         tree = self._store.edit(tree, unchanged)
         return Scan(tree, omitted, kept, selection.notable - kept.keys())
@@ -178,7 +187,7 @@ class Host:
         }
 
     def listing(self, include: Sequence[str] = ()) -> Listing:
-        listing = Listing(self.git(self.root), self._store.git, include)
+        listing = self._lister.list(self.git(self.root), include, _is_ignored_folder)
         if self.disk.folds:  # git's index keeps the spelling that a file once had
             spelled = self.disk.spell(listing.staged)
             listing.staged = {there: listing.staged[path] for path, there in spelled.items()}
@@ -188,6 +197,17 @@ class Host:
         if is_repository(folder):
             return Git.repository(str(folder))
         return as_plain_folder(self._store.git, str(folder))
+
+    def _open_index(self, keeps_modes: bool) -> Index:
+        git = self._store.git if keeps_modes else self._store.git.using("core.filemode=false")
+        return Index(git, str(self.root), in_sandbox=False)
+
+    def _denied(self, scope: Scope, listing: Listing) -> frozenset[str]:
+        """The listed paths that a rule denies reading. Trying the rules on all is slow."""
+        key = scope.hiding_key(), listing
+        if key[0] is None or key != self._denials[0]:
+            self._denials = key, frozenset(filter(scope.hidden, listing.paths))
+        return self._denials[1]
 
     def _ask(self, question: Callable[[Git, set[str]], set[str]], paths: Iterable[str]) -> set[str]:
         """The paths that `question` picks, when each is put to the repository that it is in."""
@@ -227,12 +247,13 @@ class Host:
                 repository = above
         return repository, None
 
-    def _snapshot(self, index: Index, wanted: set[str], listing: Listing) -> str:
+    def _snapshot(self, index: Index, wanted: Set[str], listing: Listing, scope: Scope) -> str:
+        take = partial(index.snapshot, wanted, listing.included, scope.limits.model_dump())
         try:
             with suppress(GitFailure):
-                return index.snapshot(wanted, listing.included)
+                return take()
             index.delete()  # it is only a cache, and a power cut can damage it
-            return index.snapshot(wanted, listing.included)
+            return take()
         except TooLarge as excess:
             raise UsageError(
                 f"{self.root} has {excess} to copy, which is past the limit.",

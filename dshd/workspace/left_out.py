@@ -173,11 +173,16 @@ class Selection:
     """
 
     def __init__(
-        self, store: SnapshotRepo, disk: Disk, scope: Scope, listing: Listing, index: Index
+        self,
+        store: SnapshotRepo,
+        disk: Disk,
+        scope: Scope,
+        listing: Listing,
+        index: Index,
+        hidden: Collection[str],
     ) -> None:
         self._store, self._disk, self._git, self._scope = store, disk, listing.git, scope
-        listed = listing.tracked | listing.untracked | listing.included
-        denied = dict.fromkeys(filter(scope.hidden, listed), "denied")
+        listed, denied = listing.paths, dict.fromkeys(hidden, "denied")
         doubtful = listing.untracked.difference(listing.tracked, listing.included, denied)
         ignored = {path: "ignored" for path in listing.matched() if not is_litter(path)}
         memory = LeftOutPaths(store, disk)

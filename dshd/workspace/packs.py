@@ -83,21 +83,16 @@ def _walk(git: Git, tree: str, limits: TreeLimits) -> None:
 
 
 def _weigh(git: Git, tree: str, base: str, limits: TreeLimits) -> None:
-    written = {path: new for path, (_, new) in Trees(git).compare(base, tree).items() if new}
-    ids = joined([tree, *(entry.blob for entry in written.values())], "\n")
-    said = git.line("cat-file", "--batch-check=%(objecttype) %(objectsize)", feed=ids)
-    top, *facts = said.split("\n")
-    if not top.startswith("tree "):
-        raise refusal("what it sent is not a tree")
-    total = 0
-    for (path, entry), fact in zip(written.items(), facts, strict=True):
-        kind, size = fact.split()
-        if kind != "blob" or entry.mode not in (FILE, EXECUTABLE, SYMLINK):
+    trees = Trees(git)
+    written = {path: new for path, (_, new) in trees.compare(base, tree).items() if new}
+    total, blobs = 0, trees.describe([entry.blob for entry in written.values()])
+    for (path, entry), blob in zip(written.items(), blobs, strict=True):
+        if not blob or blob.kind != "blob" or entry.mode not in (FILE, EXECUTABLE, SYMLINK):
             raise refusal(f"{path!r} is neither a file nor a symlink")
-        if entry.mode == SYMLINK and not 0 < int(size) <= _LONGEST_PATH:
+        if entry.mode == SYMLINK and not 0 < blob.size <= _LONGEST_PATH:
             raise refusal(f"the symlink {path!r} has no possible target")
         if max(map(len, os.fsencode(path).split(b"/"))) > _LONGEST_NAME:
             raise refusal("a file's name is too long")
-        total += int(size)
+        total += blob.size
     if total > limits.max_size:
         raise refusal(f"the changed files have more than {limits.max_size:,} bytes")

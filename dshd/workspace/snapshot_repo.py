@@ -5,12 +5,14 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from dshd.config.durability import sync_to_disk
 from dshd.wire.errors import DshdError
+from dshd.workspace.portable.batch import batch, end_batches
 from dshd.workspace.portable.git import Git, GitFailure, create_repository, write_whole
 from dshd.workspace.trees import Trees
 
@@ -22,6 +24,9 @@ class SnapshotRepo(Trees):
     def __init__(self, folder: Path) -> None:
         super().__init__(Git.store(str(folder)))
         self.folder = folder
+
+    def dialogue(self, *args: str) -> AbstractContextManager[tuple[IO[bytes], IO[bytes]]]:
+        return batch(self.git, *args)
 
     def prepare(self) -> None:
         if not (self.folder / "HEAD").exists():
@@ -103,6 +108,7 @@ def free_snapshots(
         git = store.git.using(GIT_REF_PARANOIA="0")  # an image can outlive its tree
         git.run("repack", "-a", "-d", "-n", "--window=0", "--no-write-bitmap-index")
         git.run("prune", "--expire=now")
+        end_batches(str(store.folder))
         due.unlink()
 
 
@@ -112,6 +118,7 @@ def delete_store(folder: Path) -> None:
         for name in ("index.json", "index", "HEAD"):
             (folder / name).unlink(missing_ok=True)
         shutil.rmtree(folder)
+    end_batches(str(folder))
 
 
 def bytes_in(paths: Iterable[Path]) -> int:

@@ -4,16 +4,20 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import NamedTuple
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache, partial
+from typing import IO, NamedTuple
 
 from dshd.wire.events.workspace import Status
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
+from dshd.workspace.portable.objects import READING, Object, look_up
 
 FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
 EMPTY = hashlib.sha1(b"tree 0\0", usedforsecurity=False).hexdigest()  # git always has this tree
 EMPTY_BLOB = hashlib.sha1(b"blob 0\0", usedforsecurity=False).hexdigest()
+
+_COMPARING = ("diff-tree", "-r", "-z", "--no-renames", "--stdin")
+_END = b"/\n"  # diff-tree repeats a line that names no object, and no path begins like this one
 
 
 class Entry(NamedTuple):
@@ -30,9 +34,10 @@ class Delta(NamedTuple):
         return "added" if self.old is None else "deleted" if self.new is None else "modified"
 
 
-class Object(NamedTuple):
-    kind: str  # such as "blob" or "tree"
-    content: bytes
+class Header(NamedTuple):
+    id: str
+    kind: str
+    size: int
 
 
 Deltas = Mapping[str, Delta]
@@ -68,10 +73,22 @@ class Trees:
         # One turn asks about the same few pairs several times.
         self.compare = lru_cache(maxsize=4)(self._compare)
 
+    def dialogue(self, *args: str) -> AbstractContextManager[tuple[IO[bytes], IO[bytes]]]:
+        """The input and output of a git command that answers line by line."""
+        return self.git.streaming(*args)
+
     def _compare(self, old: str, new: str) -> Deltas:
         if old == new:
             return {}
-        fields = split(self.git.run("diff-tree", "-r", "-z", "--no-renames", old, new))
+        question, answer = f"{old} {new}\n".encode(), bytearray()
+        with self.dialogue(*_COMPARING) as (questions, answers):
+            questions.write(question + _END)
+            questions.flush()
+            while not (answer.endswith(b"\0" + _END) or answer == question + _END):
+                answer += (line := answers.readline())
+                if not (line and answer.startswith(question)):
+                    raise GitFailure(f"the tree {old} or {new} is missing or damaged")
+        fields = split(bytes(answer[len(question) :]))
         deltas = {}
         for record, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, _ = record[1:].split()
@@ -94,14 +111,27 @@ class Trees:
         """The id of the file at each tree and path that has one."""
         names = (f"{tree}:{path}" for tree, path in places)
         # Git reads one name from each line, so a name with a line break is given as its id.
-        feed = joined((self.resolve(n) if "\n" in n or "\r" in n else n for n in names), "\n")
-        check = "--batch-check=%(objectname) %(objecttype)"
-        answers = self.git.line("cat-file", check, feed=feed).split("\n") if places else []
+        answers = self.describe([self.resolve(n) if "\n" in n or "\r" in n else n for n in names])
         return {
-            place: answer.removesuffix(" blob")
-            for place, answer in zip(places, answers, strict=True)
-            if answer.endswith(" blob")
+            place: found.id
+            for place, found in zip(places, answers, strict=True)
+            if found and found.kind == "blob"
         }
+
+    def describe(self, names: Collection[str]) -> list[Header | None]:
+        """The id, kind and size of each object, or None if there is no such one."""
+        if not names:
+            return []
+        headers: list[Header | None] = []
+        with self.dialogue("cat-file", "--batch-check") as (questions, answers):
+            for name in names:
+                questions.write(joined([name], "\n"))
+                questions.flush()
+                if not (words := os.fsdecode(answers.readline()).split()):
+                    raise GitFailure(f"git could not look up {name}")
+                is_found = words[-1].isdigit()
+                headers.append(Header(words[0], words[1], int(words[2])) if is_found else None)
+        return headers
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         """The new path of each file that was moved, with or without an edit."""
@@ -132,28 +162,16 @@ class Trees:
 
         A symlink in a path is followed only as far as it stays in the tree.
         """
-        with self.git.streaming("cat-file", "--batch", "--follow-symlinks") as (questions, answers):
-
-            def look_up(name: str) -> Object:
-                questions.write(joined([name], "\n"))
-                questions.flush()
-                if not (header := answers.readline().split()):
-                    raise GitFailure(f"git could not look up {name}")
-                if not header[-1].isdigit():
-                    return Object("missing", b"")
-                content = answers.read(int(header[-1]))
-                answers.read(1)
-                return Object(header[-2].decode(), content)
-
-            yield look_up
+        with self.dialogue(*READING) as streams:
+            yield partial(look_up, *streams)
 
     @contextmanager
     def reader(self) -> Iterator[Callable[[str], bytes]]:
         """A function from a blob's id to its content."""
-        with self.objects() as look_up:
+        with self.objects() as find:
 
             def read(blob: str) -> bytes:
-                if (found := look_up(blob)).kind != "blob":
+                if (found := find(blob)).kind != "blob":
                     raise GitFailure(f"the object {blob} is missing")
                 return found.content
 

@@ -24,6 +24,7 @@ class Scope:
     hidden: Callable[[str], bool]  # whether a rule denies reading it
     include: tuple[str, ...] = ()  # gitignore patterns for files that would be left out
     limits: TreeLimits = field(default_factory=TreeLimits)
+    hiding_key: Callable[[], str | None] = lambda: None  # if known; it changes when `hidden` does
 
     def included(self, paths: Collection[str]) -> set[str]:
         if not (self.include and paths):

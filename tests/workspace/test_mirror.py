@@ -207,8 +207,8 @@ async def test_the_key_of_test_results_changes_with_what_git_would_say(session, 
     assert len(set(keys)) == 4
 
 
-async def test_an_unchanged_repository_is_read_with_one_process(clone, monkeypatch):
+async def test_an_unchanged_repository_is_read_with_no_process(clone, monkeypatch):
     view, commands, call = git_view.read_git_view(clone), [], Git.call
     monkeypatch.setattr(Git, "call", lambda g, *a, **k: commands.append(a[0]) or call(g, *a, **k))
     assert git_view.read_git_view(clone) == view
-    assert commands == ["for-each-ref"]
+    assert commands == []

@@ -57,7 +57,7 @@ class Git:
 
     def __init__(self, folder: str, env: dict[str, str], config: tuple[str, ...] = _INERT) -> None:
         self.folder = folder
-        self._env = env
+        self.env = env
         self._config = config
 
     @classmethod
@@ -72,11 +72,11 @@ class Git:
         return cls(folder, {"GIT_DIR": folder, **alone})
 
     def using(self, *config: str, **env: str) -> Git:
-        return Git(self.folder, {**self._env, **env}, self._config + config)
+        return Git(self.folder, {**self.env, **env}, self._config + config)
 
     def over(self, folder: str, index: str) -> Git:
         """The same repository, with `folder` as its working tree."""
-        env = {**self._env, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": index}
+        env = {**self.env, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": index}
         return Git(folder, env, self._config)
 
     def borrowing(self, *folders: str) -> Git:
@@ -112,11 +112,14 @@ class Git:
     def line(self, *args: str, feed: bytes = b"") -> str:
         return os.fsdecode(self.run(*args, feed=feed)).strip()
 
+    def start(self, *args: str) -> subprocess.Popen[bytes]:
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return subprocess.Popen(**self._command(args), **pipes, stderr=subprocess.DEVNULL)
+
     @contextmanager
     def streaming(self, *args: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Git's input and output. It is killed if the block fails."""
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(**self._command(args), **pipes, stderr=subprocess.DEVNULL) as process:
+        with self.start(*args) as process:
             assert process.stdin
             assert process.stdout
             try:
@@ -129,7 +132,7 @@ class Git:
 
     def _command(self, args: tuple[str, ...]) -> dict[str, Any]:
         settings = (word for setting in self._config for word in ("-c", setting))
-        env = {**_environment(), **self._env}
+        env = {**_environment(), **self.env}
         return {"args": [_program(), *settings, *args], "cwd": self.folder, "env": env}
 
 

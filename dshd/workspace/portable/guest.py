@@ -13,20 +13,30 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import IO, Any
 
+from .batch import batch, end_batches
 from .git import Git, GitFailure, create_repository, joined, split, write_whole
 from .index import Index, TooLarge
-from .listing import Listing
+from .listing import Lister, Listing, is_litter
 from .mirror import EXCLUDE, AgentsRepository
+from .objects import READING, look_up
 from .shelf import build_output, created_since, store_shelf, within_limits
+from .stamps import first_line
 
 SIZE_BYTES = 4
 LARGEST_PIECE = 1 << 20
 
 _MOST_NAMED = 200
 _MOST_PATTERNS = 1000  # git tries each on every new file; beyond this, folders stand for files
+
+
+@cache
+def _watching(store: str, root: str) -> tuple[Index, Lister]:
+    """These remember what they saw from one request to the next."""
+    return Index(Git.store(store), root, in_sandbox=True), Lister(root, Git.store(store))
 
 
 class Guest:
@@ -36,7 +46,7 @@ class Guest:
         self._sink = sink
         self._root: str = request["root"]
         self._store = Git.store(request["store"])
-        self._index = Index(self._store, self._root, request["limits"], keep_unread=True)
+        self._index, self._lister = _watching(self._store.folder, self._root)
         self._target = os.path.join(self._store.folder, "target")
         self._repository = AgentsRepository(self._root, self._store)
         # Files in the store, whose times mark moments by the disk's own clock.
@@ -50,18 +60,16 @@ class Guest:
         if self._request["anew"]:
             create_repository(self._store.folder, durable=False)
             self._index.delete()
+            end_batches(self._store.folder)
         if size := self._request["size"]:
             self._receive(self._store, size)
-        self._index.forget_tree()
         if renew := self._request["renew"]:
             self._renew(**renew)
-        if self._request["anew"] and holding:
-            self._index.git.run("read-tree", holding)
-        if os.path.exists(self._target):  # the daemon may have died during the last load
-            with open(self._target) as file:
-                holding = self._check_out(holding, file.read())
+        if unfinished := first_line(self._target):  # the daemon may have died during the last load
+            self._index.check_out(holding, unfinished)
+            holding = unfinished
         write_whole(self._target, tree)
-        self._check_out(holding, tree)
+        self._index.check_out(holding, tree)
         for folder in self._request["folders"]:
             with suppress(OSError):  # the tree may have a file in its place
                 os.makedirs(os.path.join(self._root, folder))
@@ -73,9 +81,7 @@ class Guest:
         self._answer(self._repository.facts.get("gaps", {}))
 
     def reset(self) -> None:
-        self._index.forget_tree()
-        self._refresh()
-        self._index.git.run("read-tree", "--reset", "-u", self._request["tree"])
+        self._index.reset(self._request["tree"])
         listing = Listing(self._index.git, self._store, ())
         made = listing.untracked
         if len(made) > _MOST_PATTERNS:
@@ -94,16 +100,16 @@ class Guest:
         with suppress(FileNotFoundError):
             os.unlink(self._target)
         self._index.look_ahead()
-        listing = Listing(self._index.git, self._store, self._request["include"])
-        wanted = listing.tracked | listing.untracked | listing.included
-        made = dict(created_since(self._root, os.stat(self._handed_over).st_ctime_ns))
+        listing = self._lister.list(self._index.git, self._request["include"], lambda _: is_litter)
+        wanted, repository = listing.paths, self._repository.inspect()
+        made = dict(created_since(self._lister.folders, os.stat(self._handed_over).st_ctime_ns))
         ignored = {path: made[path] for path in made if path not in wanted and path[-1] != "/"}
         try:
-            tree = self._index.snapshot(wanted, listing.included)
+            tree = self._index.snapshot(wanted, listing.included, self._request["limits"])
         except TooLarge as excess:
             self._answer({"excess": str(excess)})
             return
-        repository, kept = self._repository.inspect(), within_limits(ignored)
+        kept = within_limits(ignored)
         try:
             lines = [*repository.shelved(tree), *repository.commits()]
             shelf = store_shelf(repository.objects, self._root, kept, lines)
@@ -114,7 +120,9 @@ class Guest:
         left_out.update(dict.fromkeys(sorted(unkept), "too-large"))
         new = [each for each in (tree, shelf) if each and each not in (holding, held_shelf)]
         if new:
-            self._store.run("cat-file", "-e", holding)
+            with batch(self._store, *READING) as streams:
+                if look_up(*streams, holding).kind != "tree":
+                    raise GitFailure("the last snapshot is missing")
         named = dict(islice(left_out.items(), _MOST_NAMED))
         rolled_back = repository.rolled_back(self._request["base"], tree)[:_MOST_NAMED]
         found = {"left_out": named, "rolled_back": rolled_back, "empty": self._emptied(made)}
@@ -127,7 +135,7 @@ class Guest:
         """Name the files made since the last survey, and the branches that were left behind."""
         since = os.stat(self._surveyed).st_ctime_ns
         os.utime(self._surveyed)
-        files = (path for path, _ in created_since(self._root, since) if path[-1] != "/")
+        files = (path for path, _ in created_since(self._lister.folders, since) if path[-1] != "/")
         made = list(islice(files, _MOST_PATTERNS))
         ignored: list[str] = []
         if made:
@@ -176,23 +184,15 @@ class Guest:
     def _renew(self, history: bool, index: bool) -> None:
         """Take over a container that was filled ahead of time."""
         if index:
-            self._refresh()
+            self._index.refresh()
         self._repository.take_over(keep_history=not history)
 
-    def _refresh(self) -> None:
-        self._index.git.call("update-index", "-q", "--refresh")
-
-    def _check_out(self, holding: str | None, tree: str) -> str:
-        if holding != tree:
-            self._index.git.run("read-tree", "--reset", "-u", *filter(None, [holding, tree]))
-        return tree
-
     def _receive(self, git: Git, size: int) -> None:
-        path = f"{git.folder}/objects/pack/pack-{os.urandom(20).hex()}.pack"
-        with open(path, "wb") as pack:
-            while size and (data := self._source.read(min(size, 1 << 20))):
-                size -= pack.write(data)
-        git.run("index-pack", path)
+        with git.streaming("index-pack", "--stdin") as (pack, name):
+            with pack:
+                while size and (data := self._source.read(min(size, LARGEST_PIECE))):
+                    size -= pack.write(data)
+            name.read()
 
     def _answer(self, fields: dict[str, object]) -> None:
         _send(self._sink, json.dumps(fields).encode() + b"\n")

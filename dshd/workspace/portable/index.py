@@ -8,25 +8,24 @@ import re
 import stat
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable, Set
 from contextlib import suppress
 from typing import NamedTuple
 
 from .git import Git, GitFailure, checked, joined, split, write_whole
+from .objects import with_contents
+from .stamps import file_stamp
 
 # Git compares times to the second, so it would miss a second edit of a file this new.
 _RECENT_SECONDS = 2
 _ATTEMPTS = 3
-_CHECKSUM_BYTES = 20
+_MOST_EDITS, _MOST_EDITED_BYTES = 32, 1 << 20  # read at each snapshot, to spare writing the index
 _PACK_FROM = 100  # this many files are stored as one pack, which is several times as fast
+_MOST_IN_A_PACK = 8000  # git compares each file with all that the pack has so far
 # Batched syncing makes git lose the pack if the first file is a symlink or is tiny.
 _AS_PACK = ("core.bigFileThreshold=1", "core.fsyncMethod=fsync")
 _REFUSED_NAME = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
-
-# The paths of the last small index to be listed, by its place, time and checksum. With few files
-# the cost is in starting git; with many, keeping them would take much memory.
-_MOST_REMEMBERED = 10_000
-_listed: dict[tuple[str, int, bytes], frozenset[str]] = {}
+_CHECKOUT_WORKERS = f"checkout.workers={min(os.cpu_count() or 1, 4)}"
 
 
 class TooLarge(Exception):
@@ -47,20 +46,22 @@ def count_files(store: Git) -> int:
 
 
 class Index:
-    """Snapshots `root`. With `keep_unread`, a file that cannot be read stays as it last was."""
+    """Snapshots `root`, one snapshot at a time.
 
-    def __init__(self, store: Git, root: str, limits: dict[str, int], *, keep_unread: bool) -> None:
+    In a sandbox, a file that cannot be read stays as it last was, and nothing is synced to disk.
+    """
+
+    def __init__(self, store: Git, root: str, *, in_sandbox: bool) -> None:
         self._path = os.path.join(store.folder, "index")
-        self._notes = os.path.join(store.folder, "index.json")
-        self._root = root
-        self._limits = limits
-        self._keep_unread = keep_unread
+        self._notes = os.path.join(store.folder, "index.json")  # its tree, and the recent paths
+        self._store, self._root = store, root
+        self._in_sandbox = in_sandbox
+        self._limits: dict[str, int] = {}
         self._looking: threading.Thread | None = None
         self._seen: _Look | None = None
+        self._listed: tuple[Hashable, frozenset[str]] = None, frozenset()  # by the index's stamp
         self.git = store.over(root, self._path)
-        self.left_out: dict[str, str] = {}  # path: why
-        with suppress(FileNotFoundError):
-            os.unlink(f"{self._path}.lock")  # of a git that was killed
+        self.left_out: dict[str, str] = {}  # of the latest snapshot; path: why
 
     def look_ahead(self) -> None:
         """Compare the files with the index while the caller lists them for `snapshot`."""
@@ -69,7 +70,9 @@ class Index:
             with suppress(GitFailure):  # `snapshot` tries again
                 self._seen = self._look()
 
-        self._looking = threading.Thread(target=look, daemon=True)
+        if self._looking:  # the last caller may have failed before its snapshot
+            self._looking.join()
+        self._seen, self._looking = None, threading.Thread(target=look, daemon=True)
         self._looking.start()
 
     def unchanged(self) -> frozenset[str]:
@@ -79,65 +82,119 @@ class Index:
         seen = self._seen
         return seen.known.difference(seen.differing, self._read_notes()[1]) if seen else frozenset()
 
-    def snapshot(self, wanted: set[str], any_size: Collection[str]) -> str:
-        """Store those of `wanted` that are files or symlinks, and return their tree."""
-        if len(wanted) > self._limits["max_files"]:
-            raise TooLarge(f"more than {self._limits['max_files']:,} files")
+    def snapshot(
+        self,
+        wanted: Set[str],
+        any_size: Collection[str],
+        limits: dict[str, int],
+        before_storing: Callable[[int], None] = lambda count: None,
+    ) -> str:
+        """Store those of `wanted` that are files or symlinks, and return their tree.
+
+        They are stored in batches. Before each, `before_storing` is told how many files are left.
+        """
+        self._limits, self.left_out = limits, {}
+        if len(wanted) > limits["max_files"]:
+            raise TooLarge(f"more than {limits['max_files']:,} files")
         tree, recent = self._read_notes()
         if self._looking:
             self._looking.join()
         (looked, known, differing), self._seen = self._seen or self._look(), None
         stale = {*differing, *recent}
-        unwanted, doubtful = known - wanted, (wanted - known) | (stale & wanted)
+        unwanted, doubtful = known - wanted, {*(wanted - known), *(stale & wanted)}
         started = time.time()
         found = self._examine(doubtful, any_size)
-        if self._keep_unread:
+        if self._in_sandbox:
             doubtful -= self.left_out.keys()
         dropped = unwanted | (doubtful & known)
-        if tree and not dropped and not found:
-            if not stale:
-                self._mark_checked(looked)
-            return tree
+        if tree and dropped == found.keys() and (edited := self._with_edits(tree, found)):
+            self._mark_checked(looked, tree, stale)
+            return edited
         recent = [path for path in found if found[path][0] >= started - _RECENT_SECONDS]
+        self._unlock()
         self._write_notes(None, [*recent, *dropped])
         self._remove(dropped - (differing & found.keys()))  # git reads those again unprompted
-        recent += self._add(found, any_size)
+        paths = sorted(found)
+        for start in range(0, len(paths), _MOST_IN_A_PACK):
+            before_storing(len(paths) - start)
+            some = {path: found[path] for path in paths[start : start + _MOST_IN_A_PACK]}
+            recent += self._add(some, any_size)
         tree = self.git.line("write-tree")
         self._write_notes(tree, recent)
         return tree
 
-    def forget_tree(self) -> None:
-        """The index is about to be changed by other means."""
-        self._write_notes(None, self._read_notes()[1])
+    def check_out(self, holding: str | None, tree: str) -> None:
+        """Change the files that differ between `holding`, which the folder has, and `tree`."""
+        indexed, recent = self._read_notes()
+        if indexed and holding == tree:
+            return
+        self._unlock()
+        self._write_notes(None, recent)
+        if holding and holding != indexed:
+            self.git.run("read-tree", "--reset", holding)
+        if holding != tree:
+            trees = filter(None, [holding, tree])
+            self.git.using(_CHECKOUT_WORKERS).run("read-tree", "--reset", "-u", *trees)
+        self._write_notes(tree, recent)
+
+    def reset(self, tree: str) -> None:
+        """Undo all that was done to the files of `tree`."""
+        recent = self._read_notes()[1]
+        self._write_notes(None, recent)
+        self.refresh()
+        self.git.run("read-tree", "--reset", "-u", tree)
+        self._write_notes(tree, recent)
+
+    def refresh(self) -> None:
+        """Learn the files' inodes and times anew, as they differ in each container of an image."""
+        self._unlock()
+        self.git.call("update-index", "-q", "--refresh")
 
     def delete(self) -> None:
         for path in (self._notes, self._path):
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
-    def _mark_checked(self, looked: float) -> None:
+    def _with_edits(self, tree: str, found: dict[str, tuple[float, int]]) -> str | None:
+        """The index's tree with a few of its files read again, or None if that is a job for git.
+
+        The index stays as it is, so these files go on differing from it.
+        """
+        if len(found) > _MOST_EDITS or sum(size for _, size in found.values()) > _MOST_EDITED_BYTES:
+            return None
+        files = {}
+        for path, (changed, size) in found.items():
+            try:
+                with open(f"{self._root}/{path}", "rb", opener=_open_plainly) as file:
+                    content, status = file.read(size), os.fstat(file.fileno())
+            except OSError:  # such as for a symlink
+                return None
+            if (status.st_ctime, status.st_size) != (changed, size) or "\n" in path or "\r" in path:
+                return None
+            files[path] = "100755" if status.st_mode & stat.S_IXUSR else "100644", content
+        durable = not self._in_sandbox
+        return with_contents(self._store, tree, files, durable=durable) if files else tree
+
+    def _mark_checked(self, looked: float, tree: str, stale: set[str]) -> None:
         """Git reads each file that is as new as the index, at every look. After that second is
         over, one look is enough, since any later edit shows in the file's times.
         """
         with suppress(OSError):
             second, fraction = divmod(os.stat(self._path).st_mtime_ns, 10**9)
             if fraction and looked > second + _RECENT_SECONDS:  # a whole second marks it as done
+                self._write_notes(tree, list(stale))  # only that reading may have shown these
                 os.utime(self._path, (second + 1, second + 1))
 
+    def _unlock(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._path}.lock")  # of a git that was killed
+
     def _paths(self) -> frozenset[str]:
-        try:
-            with open(self._path, "rb") as file:
-                status = os.fstat(file.fileno())
-                file.seek(max(status.st_size - _CHECKSUM_BYTES, 0))
-                key = self._path, status.st_mtime_ns, file.read()
-        except FileNotFoundError:
+        if (stamp := file_stamp(self._path)) is None:
             return frozenset()
-        if (paths := _listed.get(key)) is None:
-            paths = frozenset(split(self.git.run("ls-files", "-z")))
-            if len(paths) <= _MOST_REMEMBERED:
-                _listed.clear()
-                _listed[key] = paths
-        return paths
+        if stamp != self._listed[0]:
+            self._listed = stamp, frozenset(split(self.git.run("ls-files", "-z")))
+        return self._listed[1]
 
     def _look(self) -> _Look:
         known, began = self._paths(), time.time()
@@ -158,8 +215,7 @@ class Index:
                 self.left_out[path] = "unreadable"
             now = self._examine(found, any_size)
             if result.returncode:
-                with suppress(FileNotFoundError):
-                    os.unlink(f"{self._path}.lock")
+                self._unlock()
                 found = now
                 continue
             moved = [path for path in found if found[path] != now.get(path)]
@@ -216,3 +272,7 @@ class Index:
 
     def _write_notes(self, tree: str | None, recent: list[str]) -> None:
         write_whole(self._notes, json.dumps([tree, recent]))
+
+
+def _open_plainly(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)

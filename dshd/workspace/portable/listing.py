@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 
 from .git import Git, GitFailure, checked, joined, split
+from .stamps import Folders, file_stamp, git_folders
 
 _LITTER = (
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"),
@@ -21,6 +22,7 @@ _VIRTUAL_ENVIRONMENT = "/pyvenv.cfg"  # marks one, whatever its name
 _SUBMODULE = re.compile(r"\0. 160000 [^\t]*\t([^\0]*)")
 _UNTRACKED = re.compile(r"\0\? ([^\0]*)")
 _UNREADABLE = re.compile(r"could not open directory '(.*)': Permission denied")
+_USERS_RULES = re.compile(r"(?:\A|\0)core\.excludesfile\n([^\0]*)")
 _SECONDS = 60
 
 
@@ -44,11 +46,15 @@ class Listing:
         marks = [path for path in self.untracked if path.endswith(_VIRTUAL_ENVIRONMENT)]
         self.environments = tuple(os.path.dirname(path) + "/" for path in marks)
         self.untracked = {path for path in self.untracked if not path.startswith(self.environments)}
-        self.included = self._matching(top.folder, include) if include else set()
+        self.included = self.matching(include)
 
     @cached_property
-    def tracked(self) -> set[str]:
-        return set(self.staged)
+    def tracked(self) -> frozenset[str]:
+        return frozenset(self.staged)
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return self.tracked.union(self.untracked, self.included)
 
     def ignored(self) -> list[str]:
         """What is ignored or litter. A folder of nothing else is one path."""
@@ -92,11 +98,14 @@ class Listing:
             else:
                 self._add(prefix, as_plain_folder(self._store, folder))
 
-    def _matching(self, root: str, patterns: Sequence[str]) -> set[str]:
+    def matching(self, patterns: Sequence[str]) -> set[str]:
+        """The files that these gitignore patterns match now."""
+        if not patterns:
+            return set()
         import tempfile  # slow, and the sandbox imports this module for every snapshot
 
         with tempfile.TemporaryDirectory() as scratch:
-            git = self._store.over(root, os.path.join(scratch, "index"))
+            git = self._store.over(self.git.folder, os.path.join(scratch, "index"))
             # Git stops at a nested repository, unless the index has something inside it.
             inner = (prefix for prefix, _ in self._repositories if prefix)
             if seeds := joined(f"100644 {'1' * 40}\t{prefix}.dshd-seed" for prefix in inner):
@@ -104,6 +113,51 @@ class Listing:
             flags = (f"--exclude={pattern}" for pattern in patterns)
             found = split(git.run("ls-files", "-z", "--others", "--ignored", *flags))
         return {path for path in found if path[-1] != "/"}
+
+
+class Lister:
+    """Lists one folder, but asks git again only once something that it would read has changed."""
+
+    def __init__(self, root: str, store: Git) -> None:
+        self.folders = Folders(root)
+        self._store = store
+        self._last: tuple[Listing, object] | None = None
+
+    def list(
+        self, top: Git, include: Sequence[str], skips: Callable[[Listing], Callable[[str], bool]]
+    ) -> Listing:
+        """`skips(listing)` picks folders that git did not look into, such as `node_modules/`."""
+        inputs = None
+        if self._last:
+            last, last_inputs = self._last
+            inputs = [include, last.matching(include), *self._inputs(top, skips(last))]
+            if inputs == last_inputs:
+                return last
+        self._last = (listing := Listing(top, self._store, include)), inputs
+        return listing
+
+    def _inputs(self, top: Git, skips: Callable[[str], bool]) -> Iterator[Hashable]:
+        yield from self._settings(top)
+        for path, folder in self.folders.walk(skips):
+            yield path, folder
+            if ".gitignore" in folder.special:
+                yield file_stamp(f"{top.folder}/{path}.gitignore")
+            if path and ".git" in folder.special:
+                yield from self._settings(Git.repository(f"{top.folder}/{path[:-1]}"))
+
+    def _settings(self, git: Git) -> Iterator[Hashable]:
+        """A repository's index, and its ignore rules other than `.gitignore`."""
+        own, shared = git_folders(git.env["GIT_DIR"])
+        config = ""
+        if own != self._store.folder:  # only git knows all the files that a person's is read from
+            config = os.fsdecode(git.call("config", "-z", "--list", timeout=_SECONDS).stdout)
+        usual = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
+        rules = os.path.expanduser([usual, *_USERS_RULES.findall(config)][-1])
+        index = git.env.get("GIT_INDEX_FILE", f"{own}/index")
+        yield own, config, os.path.exists(f"{own}/HEAD")
+        yield from map(
+            file_stamp, (index, f"{shared}/info/exclude", os.path.join(git.folder, rules))
+        )
 
 
 def _folder_of(path: str) -> str:

@@ -13,8 +13,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from .git import Git, create_repository, joined, split, write_whole
+from .git import Git, GitFailure, create_repository, joined, split, write_whole
 from .shelf import Repository
+from .stamps import ask_refs, first_line
 
 USERS_FILES = "refs/dshd/files"  # the tree from which the agent can get back uncommitted work
 EXCLUDE = "info/exclude"
@@ -134,8 +135,9 @@ class AgentsRepository:
 
     def _set_refs(self, given: dict[str, str]) -> None:
         """Put HEAD and the user's refs in place. `given` has those that were there at first."""
-        facts, git = self.facts, self._git
-        listed = os.fsdecode(git.call("show-ref", "--head").stdout).split("\n")[:-1]
+        facts, listed = self.facts, []
+        with suppress(GitFailure):  # there are none yet
+            listed = os.fsdecode(ask_refs(self._root, "show-ref", "--head")).split("\n")[:-1]
         present = {line[41:]: line[:40] for line in listed}
         wanted, head = dict(facts["refs"]), present.pop("HEAD", None)
         merging = wanted.pop("MERGE_HEAD", None)
@@ -154,7 +156,8 @@ class AgentsRepository:
             os.makedirs(os.path.dirname(f"{self._folder}/{ref}"), exist_ok=True)
             write_whole(f"{self._folder}/{ref}", f"ref: {target}\n")
         position = facts["head"] if facts["branch"] == "HEAD" else f"ref: {facts['branch']}"
-        write_whole(f"{self._folder}/HEAD", f"{position}\n")
+        if first_line(f"{self._folder}/HEAD") != position:
+            write_whole(f"{self._folder}/HEAD", f"{position}\n")
         for path in (f"{self._folder}/{name}" for name in _IN_PROGRESS):
             with suppress(FileNotFoundError):
                 shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)

@@ -10,12 +10,12 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from .git import Git, joined, split
+from .git import Git, GitFailure, joined, split
 from .listing import is_litter
+from .stamps import Folders, ask_refs
 
 MOST_BYTES, MOST_FILES = 100 * 10**6, 5000
 MOST_BUILD_BYTES = 10 * 10**6  # it is quicker to build again than to save after every turn
@@ -33,28 +33,29 @@ build_output = re.compile(
 ).match
 
 
-def created_since(root: str, moment: int, folder: str = "") -> Iterator[tuple[str, int]]:
+def created_since(folders: Folders, moment: int) -> Iterator[tuple[str, int]]:
     """The path and size of each file made since then, outside caches and installed packages.
 
     An empty folder counts too, and its path ends with a slash.
     """
-    with suppress(OSError):
-        entries = list(os.scandir(f"{root}/{folder}"))
-        if folder and any(entry.name == "pyvenv.cfg" for entry in entries):
-            return
-        has_new = os.stat(f"{root}/{folder}").st_ctime_ns >= moment
-        if folder and has_new and not entries:
-            yield folder, 0
-        for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if not (is_folder or has_new) or entry.name == ".git" or is_litter(entry.name):
-                continue
-            if is_folder:
-                yield from created_since(root, moment, f"{folder}{entry.name}/")
-            elif (status := entry.stat(follow_symlinks=False)).st_ctime_ns >= moment and (
-                stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-            ):
-                yield folder + entry.name, status.st_size
+    waiting = [""]
+    while waiting:
+        folder, changed = folders.read(path := waiting.pop())
+        if path and "pyvenv.cfg" in folder.files:
+            continue
+        waiting += (f"{path}{name}/" for name in folder.folders if _is_work(name))
+        if changed < moment:
+            continue
+        if path and not (folder.files or folder.folders):
+            yield path, 0
+        for name in filter(_is_work, folder.files):
+            with suppress(OSError):
+                if (status := os.lstat(f"{folders.root}/{path}{name}")).st_ctime_ns >= moment:
+                    yield path + name, status.st_size
+
+
+def _is_work(name: str) -> bool:
+    return name != ".git" and not is_litter(name)
 
 
 def within_limits(sizes: dict[str, int]) -> list[str]:
@@ -91,7 +92,10 @@ class Repository:
         self._top, self._branch = top, branch
         self._users, self._known = [top, *users], sorted({top, *users, *known})
         self.objects = store.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=f"{root}/.git/objects")
-        tips = self._ask("rev-parse", "HEAD", "--branches", "--glob=refs/stas[h]")
+        tips: list[str] = []
+        with suppress(GitFailure):
+            named = ask_refs(root, "rev-parse", "HEAD", "--branches", "--glob=refs/stas[h]")
+            tips = os.fsdecode(named).splitlines()
         self._abandoned: list[str] = []  # commits at which a detached HEAD was left
         with suppress(OSError), open(f"{root}/.git/logs/HEAD", errors="replace") as reflog:
             self._abandoned = _LEAVING_DETACHED.findall(reflog.read())[-_MOST_REFS:]

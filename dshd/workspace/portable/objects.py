@@ -1,0 +1,96 @@
+"""Single git objects: reading them, and writing them without a process for each."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import IO, NamedTuple
+
+from .batch import batch
+from .git import Git, GitFailure, joined
+
+READING = ("cat-file", "--batch", "--follow-symlinks")
+FOLDER = "40000"
+
+_TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+
+
+class Object(NamedTuple):
+    kind: str  # such as "blob" or "tree"
+    content: bytes
+
+
+def look_up(questions: IO[bytes], answers: IO[bytes], name: str) -> Object:
+    """Ask a git that was started with `READING` for an id, or for TREE:PATH."""
+    questions.write(joined([name], "\n"))
+    questions.flush()
+    if not (header := answers.readline().split()):
+        raise GitFailure(f"git could not look up {name}")
+    if not header[-1].isdigit():
+        return Object("missing", b"")
+    content = answers.read(int(header[-1]))
+    answers.read(1)
+    return Object(header[-2].decode(), content)
+
+
+def parse_tree(content: bytes) -> dict[str, tuple[str, str]]:
+    """The mode and the id under each name, in git's order."""
+    entries = _TREE_ENTRY.findall(content)
+    return {os.fsdecode(name): (mode.decode(), id_.hex()) for mode, name, id_ in entries}
+
+
+def format_tree(entries: Mapping[str, tuple[str, str]]) -> bytes:
+    return b"".join(
+        os.fsencode(f"{mode} {name}\0") + bytes.fromhex(id_)
+        for name, (mode, id_) in entries.items()
+    )
+
+
+def write_object(objects: str, kind: str, content: bytes, *, durable: bool) -> str:
+    """Store a loose object in the folder `objects`, and give its id."""
+    whole = b"%b %d\0%b" % (kind.encode(), len(content), content)
+    name = hashlib.sha1(whole, usedforsecurity=False).hexdigest()
+    folder = os.path.join(objects, name[:2])
+    if not os.path.exists(path := os.path.join(folder, name[2:])):
+        os.makedirs(folder, exist_ok=True)
+        draft = os.path.join(folder, f"tmp_obj_{threading.get_ident()}")  # git prunes such names
+        with open(draft, "wb") as file:
+            file.write(zlib.compress(whole, 1))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    return name
+
+
+def with_contents(
+    store: Git, tree: str, files: Mapping[str, tuple[str, bytes]], *, durable: bool
+) -> str:
+    """The tree with a new mode and content for some files that it has.
+
+    Only their folders are read and written, however large the tree is.
+    """
+
+    def write(kind: str, content: bytes) -> str:
+        return write_object(f"{store.folder}/objects", kind, content, durable=durable)
+
+    edits: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # by folder
+    for path, (mode, content) in files.items():
+        folder, _, name = path.rpartition("/")
+        edits[folder][name] = mode, write("blob", content)
+    with batch(store, *READING) as streams:
+        while True:
+            folder = max(edits, key=len)  # so each is written before the one above it
+            old = look_up(*streams, f"{tree}:{folder}")
+            if old.kind != "tree":
+                raise GitFailure(f"the tree {tree} is damaged")
+            written = write("tree", format_tree(parse_tree(old.content) | edits.pop(folder)))
+            if not folder:
+                return written
+            above, _, name = folder.rpartition("/")
+            edits[above][name] = FOLDER, written
