@@ -1,12 +1,15 @@
 """Reading the files and folders of one snapshot. Like all that calls git here, it blocks."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
+from dshd.workspace.disk import Disk
 from dshd.workspace.portable.git import checked, split
 from dshd.workspace.portable.objects import FOLDER, Object, parse_tree
+from dshd.workspace.portable.stamps import Folders
 from dshd.workspace.trees import Entry, Trees, folders_of
 
 T = TypeVar("T")
@@ -19,17 +22,55 @@ class Folder(NamedTuple):
     folders: list[str]
 
 
-class Browser:
+class Browser(Protocol):
+    """A symlink is followed only as far as it stays among the files."""
+
+    def read(self, path: str) -> bytes:
+        """Empty if there is no such file."""
+
+    def folder(self, path: str) -> Folder:
+        """Empty if there is no such folder. The root is ""."""
+
+
+class DiskBrowser:
+    """Just the `chosen` files of the disk, for as long as no snapshot has them."""
+
+    def __init__(self, disk: Disk, folders: Folders, chosen: Set[str], most_bytes: int) -> None:
+        self._disk, self._folders = disk, folders
+        self._chosen, self._most_bytes = chosen, most_bytes
+
+    def read(self, path: str) -> bytes:
+        real = self._resolved(path)
+        return self._disk.read(real, self._most_bytes) if real in self._chosen else b""
+
+    def folder(self, path: str) -> Folder:
+        prefix = f"{self._resolved(path)}/".removeprefix("./")
+        if prefix and prefix[:-1] not in self._in_use:
+            return Folder([], [])
+        there, _ = self._folders.read(prefix)
+        return Folder(
+            sorted(name for name in there.files if prefix + name in self._chosen),
+            sorted(name for name in there.folders if prefix + name in self._in_use),
+        )
+
+    @cached_property
+    def _in_use(self) -> set[str]:
+        return folders_of({path[: path.rfind("/") + 1] for path in self._chosen})
+
+    def _resolved(self, path: str) -> str:
+        root = self._disk.root
+        return ".." if "\0" in path else os.path.relpath(os.path.realpath(root / path), root)
+
+
+class _TreeBrowser:
     def __init__(self, tree: str, look_up: Callable[[str], Object]) -> None:
         self._tree = tree
         self._look_up = look_up
 
     def read(self, path: str) -> bytes:
-        """Empty if there is no such file."""
         return self._object(path, "blob")
 
     def folder(self, path: str) -> Folder:
-        """Empty if there is no such folder. The root is ""."""
         found = Folder([], [])
         for name, (mode, _) in parse_tree(self._object(path, "tree")).items():
             (found.folders if mode == FOLDER else found.files).append(name)
@@ -44,7 +85,7 @@ class Browser:
 
 def browse(trees: Trees, tree: str, look: Callable[[Browser], T]) -> T:
     with trees.objects() as look_up:
-        return look(Browser(tree, look_up))
+        return look(_TreeBrowser(tree, look_up))
 
 
 def missing_folders(trees: Trees, tree: str, folders: set[str]) -> set[str]:

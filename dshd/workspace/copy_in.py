@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from dshd.wire.errors import Conflict
 from dshd.wire.events.workspace import LISTED, BroughtIn, Clash
 from dshd.workspace.history import History
-from dshd.workspace.host import Scan
+from dshd.workspace.host import Meanwhile, Scan
 from dshd.workspace.landing import listed
 from dshd.workspace.merge import Collision, merge_trees
 from dshd.workspace.omissions import SET_ASIDE, summarise
@@ -27,13 +27,15 @@ _KEPT_OUT = (
 _named_secrets: WeakKeyDictionary[State, set[str]] = WeakKeyDictionary()
 
 
-def arrive(project: Project, scope: Scope, state: State, turn: int, tip: Tip | None) -> BroughtIn:
+def arrive(
+    project: Project, scope: Scope, state: State, turn: int, tip: Tip | None, meanwhile: Meanwhile
+) -> BroughtIn:
     """Snapshot the user's files, or those of a `tip`, and merge them with the held work."""
     store, host = project.store, project.host
     if tip:
         scan = Scan(_files_at(project, scope, tip, state.base), {}, {}, set())
     else:
-        scan = host.scan(scope, state.base if state.started else None)
+        scan = host.scan(scope, state.base if state.started else None, meanwhile)
     secrets = {path for path, why in scan.omitted.items() if why == "secret"}
     notable = scan.notable | (secrets - _named_secrets.get(state, set()))
     _named_secrets[state] = set() if state.forked else secrets

@@ -4,7 +4,7 @@ import os
 import stat
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,6 +12,7 @@ from pathlib import Path
 from posixpath import basename, dirname
 
 from dshd.wire.errors import UsageError
+from dshd.workspace.browser import Browser, DiskBrowser
 from dshd.workspace.disk import Disk
 from dshd.workspace.folding import fold, respelled_folders
 from dshd.workspace.left_out import LeftOutPaths, Selection, filled_in
@@ -24,6 +25,10 @@ from dshd.workspace.trees import EXECUTABLE, FILE, SYMLINK, Deltas, Entry, paren
 from dshd.workspace.values import Scope
 
 _MOST_HASHED, _LARGEST_HASHED = 200, 1 << 17
+SLOW_FROM = 2000  # storing this many files takes long enough to do something else meanwhile
+
+# Told, again and again during a slow snapshot, of its files and of those that it omits.
+Meanwhile = Callable[[Browser, dict[str, str]], None]
 
 
 def is_repository(folder: Path) -> bool:
@@ -65,7 +70,7 @@ class Host:
         self._denials: tuple[object, frozenset[str]] = None, frozenset()
         self.folders = self._lister.folders
 
-    def scan(self, scope: Scope, known: str | None) -> Scan:
+    def scan(self, scope: Scope, known: str | None, meanwhile: Meanwhile | None = None) -> Scan:
         """Take a snapshot. What would be left out stays in if `known` has the very same file.
 
         So a file that the agent made does not vanish for having become ignored, or for its name;
@@ -82,7 +87,7 @@ class Host:
             selection = Selection(
                 self._store, self.disk, scope, listing, index, self._denied(scope, listing)
             )
-            tree = self._snapshot(index, selection.wanted, listing, scope)
+            tree = self._snapshot(index, selection, listing, scope, meanwhile)
             omitted = selection.omitted | index.left_out
         if not keeps_modes:
             tree = self._with_modes(tree, listing, known)
@@ -247,8 +252,25 @@ class Host:
                 repository = above
         return repository, None
 
-    def _snapshot(self, index: Index, wanted: Set[str], listing: Listing, scope: Scope) -> str:
-        take = partial(index.snapshot, wanted, listing.included, scope.limits.model_dump())
+    def _snapshot(
+        self,
+        index: Index,
+        selection: Selection,
+        listing: Listing,
+        scope: Scope,
+        meanwhile: Meanwhile | None,
+    ) -> str:
+        wanted, limits = selection.wanted, scope.limits
+
+        def before_storing(count: int) -> None:
+            if meanwhile and count >= SLOW_FROM:
+                chosen = wanted.difference(index.left_out)
+                files = DiskBrowser(self.disk, self.folders, chosen, limits.max_size)
+                meanwhile(files, selection.omitted | index.left_out)
+
+        take = partial(
+            index.snapshot, wanted, listing.included, limits.model_dump(), before_storing
+        )
         try:
             with suppress(GitFailure):
                 return take()

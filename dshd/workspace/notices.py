@@ -29,12 +29,13 @@ def describe_arrival(arrival: BroughtIn) -> str:
         names = _changes(arrival.changed, arrival.changed_count)
         parts.append(f"These files changed on the user's machine, and now in your copy: {names}.")
     parts += map(_clash, arrival.clashes)
-    groups = [
-        f"{_paths(g)} ({_NOT_COPIED[g.why]})" for g in arrival.left_out if g.why in _NOT_COPIED
-    ]
-    if groups:
-        parts.append(f"The user has these, but they are not in your copy: {'; '.join(groups)}.")
-    return "\n".join(parts)
+    return "\n".join(filter(None, [*parts, describe_not_copied(arrival.left_out)]))
+
+
+def describe_not_copied(left_out: Sequence[LeftOut]) -> str:
+    groups = [f"{_paths(g)} ({_NOT_COPIED[g.why]})" for g in left_out if g.why in _NOT_COPIED]
+    named = "; ".join(groups)
+    return f"The user has these, but they are not in your copy: {named}." if groups else ""
 
 
 def describe_loss(lost: Lost) -> str:

@@ -1,10 +1,12 @@
 """The agent's copy of the project: a container, kept in step with the log and the user's files."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import anyio
+import anyio.from_thread
 from anyio.abc import TaskGroup
 
 from dshd.log.session import SessionLog
@@ -12,6 +14,7 @@ from dshd.sandbox import ContainerGone, Sandbox, SandboxLost
 from dshd.sandbox.disruptions import despite_disruptions
 from dshd.wire.errors import DshdError
 from dshd.wire.events.workspace import BroughtIn, LeftOut, Loaded, Lost, Opened
+from dshd.workspace.arriving import Arriving, Preview
 from dshd.workspace.browser import Browser, T, browse
 from dshd.workspace.checkout import read_checkout, read_head
 from dshd.workspace.containers import Containers, OutOfReach, SandboxSource, UnusedSandbox
@@ -20,7 +23,13 @@ from dshd.workspace.errors import TransferFailed, in_thread
 from dshd.workspace.git_view import GitView, read_git_view
 from dshd.workspace.guest_link import TransferHelper
 from dshd.workspace.history import History
-from dshd.workspace.notices import describe_git_gaps, describe_loss
+from dshd.workspace.notices import (
+    describe_arrival,
+    describe_git_gaps,
+    describe_loss,
+    describe_not_copied,
+)
+from dshd.workspace.omissions import summarise
 from dshd.workspace.pending import barred_if_new, pending
 from dshd.workspace.projects import Project
 from dshd.workspace.shelf import describe
@@ -107,6 +116,7 @@ class Workspace:
         self._live = live
         self._containers = containers
         self._arrival: BroughtIn | None = None
+        self._arriving: Arriving | None = None
 
     @property
     def _state(self) -> State:
@@ -116,6 +126,39 @@ class Workspace:
     def git_key(self) -> str:
         """Changes whenever git would answer otherwise in a sandbox that has the same files."""
         return self._live.view.key
+
+    @property
+    def is_arriving(self) -> bool:
+        """Whether the turn has begun on a preview, and its files are not yet in a snapshot."""
+        return self._preview is not None
+
+    @property
+    def first_head(self) -> str | None:
+        """The commit that the session's first files came with."""
+        if preview := self._preview:
+            return preview.view.refs.head if preview.view.refs else None
+        return self._state.first_head
+
+    @property
+    def _preview(self) -> Preview | None:
+        return self._arriving.preview if self._arriving else None
+
+    async def start_bringing_in(self, turn: int, tip: Tip | None, stack: AsyncExitStack) -> str:
+        """As `bring_in`, but a new session's many files are stored while the turn goes on.
+
+        That stops when `stack` is left. The result is what to tell the model of its files.
+        """
+        if self._state.started:
+            return describe_arrival(await self.bring_in(turn, tip))
+        arriving = self._arriving = Arriving()
+        self._live.tasks.start_soon(arriving.run, partial(self.bring_in, turn, tip))
+        stack.push_async_callback(arriving.stop)
+        return describe_not_copied((await arriving.first_news()).left_out)
+
+    async def wait_for_files(self) -> None:
+        """Return once the user's files are in a snapshot, or raise why they cannot be."""
+        if self._arriving:
+            await self._arriving.result()
 
     async def bring_in(self, turn: int, tip: Tip | None = None) -> BroughtIn:
         """Merge the user's files, or those of a `tip`, with held work at the start of a turn."""
@@ -146,7 +189,7 @@ class Workspace:
         if self._state.opened:
             async with self._project.exclusively():
                 pass  # snapshots may be being freed, and a new one has no ref at first
-        await self.snapshot()
+            await self.snapshot()
 
     async def warm_up(self, source: SandboxSource) -> None:
         """Ready a container in the background: a new one, if the image has changed."""
@@ -178,6 +221,7 @@ class Workspace:
 
     async def snapshot(self, *, final: bool = True) -> None:
         """Save the sandbox's files: `final` when a turn ends. Free if no tool was run."""
+        await self.wait_for_files()
         async with self._live.lock:
             if final:
                 self._live.lent = self._live.lender = None
@@ -196,6 +240,8 @@ class Workspace:
 
     async def browse(self, look: Callable[[Browser], T]) -> T:
         """Look, in a thread, at the user's files as they came in, without any held work."""
+        if preview := self._preview:
+            return await in_thread(look, preview.files)
         return await in_thread(browse, self._project.store, self._state.base, look)
 
     def transfer(self, sandbox: Sandbox) -> Transfer:
@@ -206,8 +252,15 @@ class Workspace:
         project, scope, state, session = self._project, self._scope, self._state, self._log.id
         root = project.host.root
 
+        def meanwhile(files: Browser, omitted: dict[str, str]) -> None:
+            anyio.from_thread.check_cancelled()
+            if self._arriving and not self._arriving.preview:
+                self._live.view = view = read_git_view(root)
+                preview = Preview(files, summarise(omitted), view)
+                anyio.from_thread.run_sync(self._arriving.show, preview)
+
         def look() -> tuple[BroughtIn, GitView, bool]:
-            arrival = arrive(project, scope, state, turn, tip)
+            arrival = arrive(project, scope, state, turn, tip, meanwhile)
             if not (state.checkout and pending(project, scope, state.base, state.work).deltas):
                 arrival = arrival.model_copy(update={"checkout": read_checkout(root)})
             project.store.keep(session, arrival.base, arrival.work)
@@ -279,6 +332,7 @@ class Workspace:
             readying.done.set()
 
     async def _bring_up(self, readying: _Readying, source: SandboxSource) -> None:
+        await self.wait_for_files()
         if loaded := self._state.container:
             await self._resume(loaded)
         if self._state.container is None:
