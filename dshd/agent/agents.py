@@ -24,6 +24,7 @@ class Agent(ABC):
 
     tested: Literal["always", "if-changed", "never"] = "never"
     hold: str | None = None  # why none of its work is to be tested or landed
+    starts_before_copy = False  # it has work to do while a large project's files come in
 
     @abstractmethod
     async def run(self, feedback: str | None) -> EndReason:

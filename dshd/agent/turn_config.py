@@ -102,7 +102,10 @@ class TurnConfig:
         """Which files the sandbox may get. It follows edits to the policy."""
         rules = self.rules
         return Scope(
-            lambda path: rules.policy.hides(path), self.project.include, self.user.workspace
+            lambda path: rules.policy.hides(path),
+            self.project.include,
+            self.user.workspace,
+            lambda: rules.policy.hiding_key,
         )
 
 

@@ -43,6 +43,7 @@ RunSubtask = Callable[[SubtaskWork, str, str], Awaitable[TurnReport]]
 
 class ModelAgent(Agent):
     tested = "always"  # even with no changes, since "done" may be a mere claim
+    starts_before_copy = True
 
     def __init__(self, turn: Turn, loop: Loop) -> None:
         self._turn = turn

@@ -160,7 +160,7 @@ def _judging(turn: TurnContext, tool: str) -> str:
 
 async def _committing(turn: TurnContext) -> str:
     """The subjects are those at the session's start, so a commit does not change the prompt."""
-    root, head = turn.changes.project.host.root, turn.changes.state.first_head
+    root, head = turn.changes.project.host.root, turn.workspace.first_head
     if not is_repository(root):
         return ""
     subjects = await in_thread(recent_subjects, root, head) if head else ()
