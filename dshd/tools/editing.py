@@ -5,7 +5,7 @@ None changes a byte that the caller could not see, or writes over a change that 
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import anyio.to_thread
 from pydantic import Field, WithJsonSchema, model_validator
@@ -21,13 +21,21 @@ from dshd.tools.guest.patching import PatchedFile
 from dshd.tools.in_sandbox import call_in_sandbox
 from dshd.tools.replace import replace, rewrite
 from dshd.tools.seen_files import digest_of
-from dshd.tools.syntax import syntax_warning
+from dshd.tools.syntax import syntax_warnings
 from dshd.tools.text import LARGEST_EDIT, changed_lines, decode, encode, unified_diff
 from dshd.wire.errors import DshdError
 from dshd.wire.events.loop import Display, Seen, ToolOutput
 
 _START_AFRESH = "To replace it all regardless, delete it first."
 _KEPT = " It keeps what `read` does not show, such as its line ends. Use bash to change that."
+
+
+class _Done(NamedTuple):
+    """What a call did to one file."""
+
+    said: str
+    file: PatchedFile
+    seen: Seen | None  # None if it was deleted
 
 
 class WriteArguments(FileArguments):
@@ -57,7 +65,7 @@ class Write(Tool[WriteArguments]):
         seen = Seen(path=path, digest=_digest(after), how="written", verbatim=verbatim)
         said = f"Created {path}." if before is None else f"Replaced {path}."
         said += "" if verbatim or before is None else _KEPT
-        return await _report(sandbox, said, PatchedFile(path, before, after), seen)
+        return await _report(sandbox, [_Done(said, PatchedFile(path, before, after), seen)])
 
 
 async def _previous(sandbox: Sandbox, path: str) -> str | None:
@@ -172,7 +180,7 @@ class Edit(Tool[EditArguments]):
         await sandbox.write_file(path, encode(after))
         seen = Seen(path=path, digest=_digest(after), how="edited", before=_digest(before))
         said = f"Edited {path} in {'1 place' if count == 1 else f'{count} places'}."
-        return await _report(sandbox, said, PatchedFile(path, before, after), seen)
+        return await _report(sandbox, [_Done(said, PatchedFile(path, before, after), seen)])
 
 
 def _replace_each(text: str, replacements: Sequence[Replacement]) -> tuple[str, int]:
@@ -236,17 +244,12 @@ class ApplyPatch(Tool[PatchArguments]):
             raise DshdError("The patch changes nothing.")
         sources = {file.path: file.before for file in files}
         moved = {file.moved_from for file in files}
-        reports = [
-            await _report_patched(sandbox, file, sources, written=file.path in replacements)
+        done = [
+            _patched(file, sources, written=file.path in replacements)
             for file in files
             if file.path not in moved or file.after is not None
         ]
-        diff = "".join(each.display.diff or "" for each in reports if each.display)
-        return ToolOutput(
-            content="\n".join(each.content for each in reports),
-            display=Display(diff=diff) if reports[1:] else reports[0].display,
-            seen=tuple(seen for each in reports for seen in each.seen or ()),
-        )
+        return await _report(sandbox, done)
 
 
 def _actions(part: FilePatch, cwd: str) -> Iterator[Action]:
@@ -260,33 +263,44 @@ def _actions(part: FilePatch, cwd: str) -> Iterator[Action]:
         yield WritePath(absolute(part.move_to, cwd))
 
 
-async def _report_patched(
-    sandbox: Sandbox, file: PatchedFile, sources: dict[str, str | None], *, written: bool
-) -> ToolOutput:
+def _patched(file: PatchedFile, sources: dict[str, str | None], *, written: bool) -> _Done:
     path, before = file.path, sources.get(file.moved_from or file.path)
     if file.after is None:
-        diff = f"--- a/{relative(path, WORKSPACE).lstrip('/')}\n+++ /dev/null\n"
-        return ToolOutput(content=f"Deleted {path}.", display=Display(diff=diff))
+        return _Done(f"Deleted {path}.", file, None)
     if written or before is None:
         said = f"{'Created' if before is None else 'Replaced'} {path}."
         seen = Seen(path=path, digest=_digest(file.after), how="written")
     else:
         said = f"Moved {file.moved_from} to {path}." if file.moved_from else f"Edited {path}."
         seen = Seen(path=path, digest=_digest(file.after), how="edited", before=_digest(before))
-    return await _report(sandbox, said, PatchedFile(path, before, file.after), seen)
+    return _Done(said, PatchedFile(path, before, file.after), seen)
 
 
-async def _report(sandbox: Sandbox, said: str, file: PatchedFile, seen: Seen) -> ToolOutput:
-    """The result of a change: a diff for the user, and what the model needs to check it."""
-    name, after, diff = relative(file.path, WORKSPACE), file.after or "", ""
+async def _report(sandbox: Sandbox, done: Sequence[_Done]) -> ToolOutput:
+    """The result of a call's changes: a diff for the user, and what the model needs to check."""
+    warnings = await syntax_warnings(sandbox, [each.file for each in done])
+    diffs = [await _diff(sandbox, each.file) for each in done]
+    told: list[str] = []
+    for (said, file, seen), diff in zip(done, diffs, strict=True):
+        lines = changed_lines(diff) if seen and seen.how == "edited" else ""
+        told += filter(None, [said, lines, warnings.get(file.path)])
+    only = relative(done[0].file.path, WORKSPACE) if len(done) == 1 and done[0].seen else None
+    return ToolOutput(
+        content="\n".join(told),
+        display=Display(path=only, diff="".join(diffs)),
+        seen=tuple(each.seen for each in done if each.seen),
+    )
+
+
+async def _diff(sandbox: Sandbox, file: PatchedFile) -> str:
+    name = relative(file.path, WORKSPACE)
+    if file.after is None:
+        return f"--- a/{name.lstrip('/')}\n+++ /dev/null\n"
     with suppress(DshdError):  # the change is made, even if it cannot be shown
         old = file.before and await text_of(sandbox, file.path, file.before)
-        new = await text_of(sandbox, file.path, after)
-        diff = await anyio.to_thread.run_sync(unified_diff, name, old, new)
-    lines = changed_lines(diff) if seen.how == "edited" else ""
-    warning = await syntax_warning(sandbox, file.path, file.before, after)
-    content = "\n".join(filter(None, [said, lines, warning]))
-    return ToolOutput(content=content, display=Display(path=name, diff=diff), seen=(seen,))
+        new = await text_of(sandbox, file.path, file.after)
+        return await anyio.to_thread.run_sync(unified_diff, name, old, new)
+    return ""
 
 
 def _digest(stored: str) -> str:

@@ -87,12 +87,18 @@ async def show(path: str, offset: int, limit: int, context: CallContext) -> Tool
 
     whole = start if len(start) >= size else await sandbox.read_file(path)
     text = await text_of(sandbox, path, stored := decode(whole))
-    lines = split_lines(text.removeprefix("\ufeff"))
-    part = encode("".join(lines[first - 1 :][: _PAGE_BYTES + 1]))[: _PAGE_BYTES + 1]
-    page, last = _page(path, part, first, limit, f"{len(lines):,} lines")
-    seen = Seen(path=path, digest=digest_of(whole), how="shown", lines=(first, last, len(lines)))
+    part, total = _from_line(text.removeprefix("\ufeff"), first)
+    page, last = _page(path, part, first, limit, f"{total:,} lines")
+    seen = Seen(path=path, digest=digest_of(whole), how="shown", lines=(first, last, total))
     is_cells = documents.is_notebook(path) and text != stored
     return ToolOutput(content=_CELLS + page if is_cells else page, seen=(seen,))
+
+
+def _from_line(text: str, first: int) -> tuple[bytes, int]:
+    """A page and one byte more, from the start of a line, and how many lines the text has."""
+    total = text.count("\n") + (text[-1:] not in ("", "\n"))
+    rest = text.split("\n", first - 1)[-1] if first <= total else ""
+    return encode(rest[: _PAGE_BYTES + 1])[: _PAGE_BYTES + 1], total
 
 
 async def text_of(sandbox: Sandbox, path: str, stored: str) -> str:

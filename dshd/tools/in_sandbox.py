@@ -23,7 +23,7 @@ from dshd.wire.errors import DshdError
 T = TypeVar("T")
 
 _GUEST = "dshd.tools.guest"
-_SHARED = ("dshd.wire.errors", "dshd.tools.text", "dshd.tools.replace", _GUEST)
+_SHARED = ("dshd.wire.errors", "dshd.tools.alignment", "dshd.tools.text", "dshd.tools.replace")
 _LIBRARIES = {  # all are pure Python
     "pdfs": ("pypdf", "typing_extensions"),
     "downloads": ("bs4", "markdownify", "typing_extensions"),
@@ -70,7 +70,7 @@ def patch_command() -> dict[str, str]:
 def _loader(*libraries: str) -> str:
     """A script that makes `guest/` and these libraries importable."""
     sources = dict.fromkeys(("dshd", "dshd.wire", "dshd.tools"), b"")
-    for name in (*_SHARED, *libraries):
+    for name in (*_SHARED, _GUEST, *libraries):
         spec = find_spec(name)
         assert spec
         top = Path(spec.origin or "")

@@ -12,10 +12,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from dshd.tools.text import CUT, LONGEST_LINE, STRAY, common_start, split_lines, visible
+from dshd.tools.alignment import changes
+from dshd.tools.text import CUT, LONGEST_LINE, STRAY, split_lines, visible
 from dshd.wire.errors import DshdError
 
-_MOST_ALIGNED = 2000  # lines
 _BOM = "\ufeff"
 _WORD = re.compile("[\\w\ufffd\udc80-\udcff]+")
 _NOT_UTF8 = (
@@ -49,15 +49,15 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> tuple[str, in
     return "".join([*pieces, text[done:]]), len(starts)
 
 
-def replace_lines(text: str, changes: Sequence[tuple[int, int, str]]) -> str:
+def replace_lines(text: str, ranges: Sequence[tuple[int, int, str]]) -> str:
     """Put new lines in place of each range of lines. The ranges are in order, and count from 0."""
     bom = _BOM if text.startswith(_BOM) else ""
     lines = split_lines(text.removeprefix(bom))
-    encoding = _Encoding(text, "".join(new for _, _, new in changes))
+    encoding = _Encoding(text, "".join(new for _, _, new in ranges))
     if unended := bool(lines) and not lines[-1].endswith("\n"):
         lines[-1] += _newline(lines[-2:], "\n")
     pieces, done = [], 0
-    for start, end, new in changes:
+    for start, end, new in ranges:
         matched = "".join(lines[start:end])
         newline = _newline(lines[start : start + 1] or lines[-1:], "\n")
         old = visible(matched).replace("\r\n", "\n")
@@ -116,7 +116,7 @@ class _Encoding:
 
     def __init__(self, text: str, new: str) -> None:
         self._text = text
-        self._legacy = bool(STRAY.search(text))
+        self._legacy = not text.isascii() and bool(STRAY.search(text))
         if self._legacy and any(not c.isascii() for c in set(new) - set(visible(text))):
             raise DshdError("The file is not UTF-8, so this would mix two encodings.", _NOT_UTF8)
 
@@ -176,28 +176,16 @@ def _fit(matched: str, old: str, new: str, newline: str, encoding: _Encoding) ->
         return encoding.restore(_with_ends(new, newline), matched)
     originals, before, after = split_lines(matched), split_lines(old), split_lines(new)
     moved = _unambiguous(zip(before, originals, strict=True))
-    pieces = []
-    for change, i, j, k, m in _align(before, after):
-        replaced = "".join(originals[i:j])
-        if change == "equal":
-            pieces.append(replaced)
-        else:
-            end = _newline(originals[i:j], newline) if "\r\n" not in old else newline
-            lines = (moved.get(line) or _with_ends(line, end) for line in after[k:m])
-            pieces.append(encoding.restore("".join(lines), replaced))
-    return "".join(pieces)
-
-
-def _align(before: list[str], after: list[str]) -> list[tuple[str, int, int, int, int]]:
-    """Opcodes like difflib's. It takes quadratic time, so a long stretch counts as one change."""
-    start = common_start(before, after)
-    same_end = common_start(before[start:][::-1], after[start:][::-1])
-    i, k = len(before) - same_end, len(after) - same_end
-    middle: list[tuple[str, int, int, int, int]] = [("replace", start, i, start, k)]
-    if i - start <= _MOST_ALIGNED:
-        changes = difflib.SequenceMatcher(None, before[start:i], after[start:k]).get_opcodes()
-        middle = [(how, a + start, b + start, c + start, d + start) for how, a, b, c, d in changes]
-    return [("equal", 0, start, 0, start), *middle, ("equal", i, len(before), k, len(after))]
+    has_plain_ends = "\r\n" not in old
+    pieces, done = [], 0
+    for change in changes(before, after):
+        replaced = originals[change.old]
+        end = _newline(replaced, newline) if has_plain_ends else newline
+        lines = (moved.get(line) or _with_ends(line, end) for line in after[change.new])
+        pieces += originals[done : change.old.start]
+        pieces.append(encoding.restore("".join(lines), "".join(replaced)))
+        done = change.old.stop
+    return "".join([*pieces, *originals[done:]])
 
 
 def _newline(lines: list[str], otherwise: str) -> str:

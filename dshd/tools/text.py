@@ -1,7 +1,9 @@
 """A file's bytes as text that can be turned back into the same bytes, and diffs of such text."""
 
-import difflib
 import re
+from collections.abc import Iterable, Iterator
+
+from dshd.tools.alignment import Change, changes
 
 STRAY = re.compile("[\udc80-\udcff]")  # a byte that is not UTF-8
 LARGEST_EDIT = 16 << 20  # bytes of a file
@@ -10,7 +12,6 @@ CUT = " [The rest of this line is left out.]"
 
 _CONTEXT = 3
 _MOST_ECHOED = 40  # lines of a change that the model is shown
-_MOST_LINES = 5000  # difflib's time can grow with the square
 _LONGEST_DIFF = 100_000
 
 
@@ -24,7 +25,7 @@ def encode(text: str) -> bytes:
 
 def visible(text: str) -> str:
     """What the model is shown: the same length, with U+FFFD for each stray byte."""
-    return STRAY.sub("\ufffd", text)
+    return text if text.isascii() else STRAY.sub("\ufffd", text)
 
 
 def split_lines(text: str) -> list[str]:
@@ -36,26 +37,45 @@ def split_lines(text: str) -> list[str]:
 def unified_diff(path: str, before: str | None, after: str) -> str:
     """A diff for a person to read. `before` is None for a new file."""
     old, new = split_lines(before or ""), split_lines(after)
-    start = max(common_start(old, new) - _CONTEXT, 0)
-    old, new = old[start:], new[start:]
-    if (end := common_start(old[::-1], new[::-1]) - 2 * _CONTEXT) > 0:
-        old, new = old[:-end], new[:-end]
     name = path.lstrip("/")
-    names = "/dev/null" if before is None else f"a/{name}", f"b/{name}"
-    if min(len(old), len(new)) > _MOST_LINES:
-        return f"--- {names[0]}\n+++ {names[1]}\n[Too large to show.]\n"
+    heading = f"--- {'/dev/null' if before is None else f'a/{name}'}\n+++ b/{name}\n"
+    diff = heading
+    for hunk in _hunks(changes(old, new)):
+        for line in _hunk_lines(hunk, old, new):
+            diff += line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+            if len(diff) > _LONGEST_DIFF:
+                return f"{visible(diff[:_LONGEST_DIFF])}\n[The rest is too large to show.]\n"
+    return "" if diff == heading else visible(diff)
 
-    def renumber(number: re.Match[str]) -> str:
-        return str(int(number[0]) + start)
 
-    diff = "".join(
-        re.sub(r"(?<=[-+])\d+", renumber, line)
-        if line.startswith("@@")
-        else line + ("" if line.endswith("\n") else "\n\\ No newline at end of file\n")
-        for line in difflib.unified_diff(old, new, *names, n=_CONTEXT)
-    )
-    cut = "\n[The rest is too large to show.]\n" if len(diff) > _LONGEST_DIFF else ""
-    return visible(diff[:_LONGEST_DIFF]) + cut
+def _hunks(found: Iterable[Change]) -> Iterator[list[Change]]:
+    """The changes, in groups whose lines of context touch."""
+    hunk: list[Change] = []
+    for change in found:
+        if hunk and change.old.start - hunk[-1].old.stop > 2 * _CONTEXT:
+            yield hunk
+            hunk = []
+        hunk.append(change)
+    if hunk:
+        yield hunk
+
+
+def _hunk_lines(hunk: list[Change], old: list[str], new: list[str]) -> Iterator[str]:
+    first, last = hunk[0], hunk[-1]
+    above, below = min(first.old.start, _CONTEXT), min(len(old) - last.old.stop, _CONTEXT)
+    done, end = first.old.start - above, last.old.stop + below
+    yield f"@@ -{_span(done, end)} +{_span(first.new.start - above, last.new.stop + below)} @@\n"
+    for change in hunk:
+        yield from (f" {line}" for line in old[done : change.old.start])
+        yield from (f"-{line}" for line in old[change.old])
+        yield from (f"+{line}" for line in new[change.new])
+        done = change.old.stop
+    yield from (f" {line}" for line in old[done:end])
+
+
+def _span(start: int, end: int) -> str:
+    count = end - start
+    return str(end) if count == 1 else f"{start + 1 if count else start},{count}"
 
 
 def changed_lines(diff: str) -> str:
@@ -77,9 +97,3 @@ def changed_lines(diff: str) -> str:
 def numbered(number: int, line: str) -> str:
     line = line.removesuffix("\n").removesuffix("\r")
     return f"{number}\t{line[:LONGEST_LINE]}{CUT if len(line) > LONGEST_LINE else ''}"
-
-
-def common_start(old: list[str], new: list[str]) -> int:
-    """How many lines are the same before the first that differs."""
-    differing = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differing, min(len(old), len(new)))

@@ -43,6 +43,14 @@ async def test_only_the_edit_that_breaks_a_file_gets_a_warning(sandbox, name, te
     assert "Warning" not in (await call(sandbox, "edit", path=name, old="1", new="2")).content
 
 
+async def test_a_patch_warns_of_each_file_that_it_breaks(sandbox):
+    await bash(sandbox, "echo 1 >a.py; echo 1 >b.json; echo '(' >c.py")
+    parts = [f"*** Update File: {name}\n@@\n+[" for name in ("a.py", "b.json", "c.py")]
+    result = await call(sandbox, "apply_patch", input=patch(*parts, "*** Add File: d.py", "+1"))
+    warned = [line.split()[1] for line in result.content.split("\n") if "Warning" in line]
+    assert warned == ["/workspace/a.py", "/workspace/b.json"]
+
+
 async def test_calls_after_a_failed_edit_say_so_and_cannot_end_the_turn(harness):
     edit = "edit", {"path": "none", "old": "a", "new": "b"}
     calls = [edit, ("NotebookEdit", {}), ("bash", {"command": "echo ok"}), ("finish", {})]
@@ -55,6 +63,9 @@ async def test_calls_after_a_failed_edit_say_so_and_cannot_end_the_turn(harness)
 
 HUNKS = {
     "an anchor picks the place": (b"f:\n x\ng():\n x\n", "@@ g\n- x\n+ y", b"f:\n x\ng():\n y\n"),
+    "a whole anchor comes first": (b"fg\nx\nf\nx\n", "@@ f\n-x", b"fg\nx\nf\n"),
+    "an exact match comes first": (b" x\nx \nx\n", "-x\n+y", b" x\nx \ny\n"),
+    "a rare line in the middle": (b"}\n}\na\n}\n}\n", " }\n-a\n }", b"}\n}\n}\n}\n"),
     "hunks go in order": (b"x\nx\n", "@@\n-x\n+a\n@@\n-x\n+b", b"a\nb\n"),
     "two hunks under one anchor": (b"f\na\nb\n", "@@ f\n-a\n@@ f\n-b\n+c", b"f\nc\n"),
     "an anchor that is context too": (b"f\na\n", "@@ f\n f\n-a", b"f\n"),

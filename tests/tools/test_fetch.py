@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from dshd.llm.scripted import Reply
+from dshd.tools.guest.markup import as_markdown
 from dshd.wire.errors import DshdError
 from dshd.wire.events.loop import ToolResult
 from dshd.wire.events.net import NetConnect
@@ -77,3 +78,20 @@ async def test_a_new_host_takes_one_approval(harness, site):
 async def test_only_the_web_is_fetched(url):
     with pytest.raises(DshdError, match="not an http or https URL"):
         await call(None, "fetch", url=url)
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<p>a" * 600, "\n\n".join("a" * 600)),
+        ("<font>a" * 600, "a" * 600),
+        (
+            "<ol start=3><li>a<ul><li>b<li>c</ul><li><p>d<li>e</ol>",
+            "3. a\n   * b\n   * c\n4. d\n5. e",
+        ),
+        ("<table><tr><th>a<th>b<tr><td>1<td>2</table>", "| a | b |\n| --- | --- |\n| 1 | 2 |"),
+    ],
+    ids=["paragraphs", "fonts", "lists", "table"],
+)
+def test_end_tags_may_be_left_out(html, text):
+    assert as_markdown(html.encode(), "utf-8", "https://a.test/") == f"{text}\n"

@@ -1,3 +1,4 @@
+import random
 import subprocess
 
 import pytest
@@ -5,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dshd.tools.replace import replace, rewrite
-from dshd.tools.text import CUT, decode, encode, unified_diff, visible
+from dshd.tools.text import CUT, changed_lines, decode, encode, unified_diff, visible
 from dshd.wire.errors import DshdError
 
 
@@ -122,3 +123,26 @@ def test_git_can_apply_the_diff(tmp_path, line):
     subprocess.run(["git", "apply"], input=diff.encode(), cwd=tmp_path, check=True)
     assert (tmp_path / "f").read_text() == after
     assert f"@@ -{max(line - 2, 1)}," in diff
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_git_can_apply_the_diff_of_any_shuffle(tmp_path, seed):
+    choose = random.Random(seed)
+    lines = [f"{choose.randrange(seed * 10 + 2)}\n" for _ in range(60)]
+    before = "".join(lines)
+    for _ in range(seed + 1):
+        at, source = choose.randrange(len(lines) + 1), choose.randrange(60)
+        lines[at : at + choose.randrange(3)] = [*lines[source : source + 2], "new\n"][seed % 3 :]
+    (tmp_path / "f").write_text(before)
+    diff = unified_diff("f", before, "".join(lines))
+    subprocess.run(["git", "apply", "--allow-empty"], input=diff.encode(), cwd=tmp_path, check=True)
+    assert (tmp_path / "f").read_text() == "".join(lines)
+
+
+def test_changes_at_both_ends_of_a_long_file_are_shown():
+    middle = "".join(f"{n}\n" for n in range(2, 20_000))
+    diff = unified_diff("f", f"a\n{middle}b\n", f"x\n{middle}y\n")
+    assert changed_lines(diff).split("\n") == [
+        *("1\tx", "2\t2", "3\t3", "4\t4", "…"),
+        *("19997\t19997", "19998\t19998", "19999\t19999", "20000\ty"),
+    ]

@@ -9,7 +9,6 @@ import warnings
 from itertools import chain
 from pathlib import Path
 from urllib.error import HTTPError, URLError
-from urllib.parse import urljoin
 from urllib.request import Request, urlopen
 
 from dshd.tools.guest.documents import PDF, is_notebook
@@ -18,10 +17,8 @@ from dshd.wire.errors import DshdError
 
 _LARGEST = 20 << 20  # bytes
 _HEADERS = {"User-Agent": "dshd", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
-_LINE = re.compile(
-    f".{{1,{LONGEST_LINE - 1}}}(?:$|[ ,])|.{{{LONGEST_LINE}}}"
-)  # ends at a word if it can
-_NOT_CONTENT = ["title", "script", "style", "template", "svg", "nav", "footer"]
+# A line that `read` shows whole. It ends at a word if it can.
+_LINE = re.compile(f".{{1,{LONGEST_LINE - 1}}}(?:$|[ ,])|.{{{LONGEST_LINE}}}")
 
 
 def download(url: str, path: str, certificates: str) -> str:
@@ -62,25 +59,10 @@ def _known(charset: str | None) -> str:
 
 
 def _markdown(html: bytes, charset: str | None, url: str) -> str:
-    warnings.simplefilter("ignore")  # that its optional CSS library is missing
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
+    warnings.simplefilter("ignore")  # that bs4's optional CSS library is missing
+    from dshd.tools.guest.markup import as_markdown  # its libraries are slow to compile
 
-    page = BeautifulSoup(html, "html.parser", from_encoding=charset)
-    for tag in page.find_all(_NOT_CONTENT):
-        tag.extract()
-    for attribute in ("href", "src"):
-        for tag in page.find_all(True, {attribute: True}):
-            target = str(tag[attribute])
-            try:
-                tag[attribute] = "" if target.startswith("data:") else urljoin(url, target)
-            except ValueError:
-                del tag[attribute]
-    converter = MarkdownConverter(
-        heading_style="atx", escape_underscores=False, escape_asterisks=False
-    )
-    text = converter.convert_soup(page.find("main") or page).strip()
-    return f"{text}\n" if text else "[The page has no text. It may need JavaScript.]\n"
+    return as_markdown(html, charset, url)
 
 
 def _folded(text: str) -> bytes:

@@ -1,8 +1,11 @@
 """The `*** Begin Patch` format, which OpenAI's models write, and finding its hunks in a text."""
 
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 from dshd.tools.replace import nearest_text, replace_lines
@@ -90,12 +93,11 @@ def patched_names(patch: str) -> list[str]:
 
 def apply_hunks(text: str, hunks: list[Hunk]) -> str:
     """Each hunk goes at its first match after the one before. Context lines keep their bytes."""
-    shown = split_lines(visible(text.removeprefix("\ufeff")))
-    lines = [line.removesuffix("\n").removesuffix("\r") for line in shown]
+    index = _Index(text)
     changes: list[tuple[int, int, str]] = []
     at = 0
     for hunk in (hunk for hunk in hunks if hunk.lines):
-        at = _place(lines, hunk, at)
+        at = _place(index, hunk, at)
         for is_context, group in groupby(hunk.lines, lambda line: line[0] == " "):
             run = list(group)
             start, at = at, at + sum(line[0] != "+" for line in run)
@@ -104,34 +106,75 @@ def apply_hunks(text: str, hunks: list[Hunk]) -> str:
     return replace_lines(text, changes)
 
 
-def _place(lines: list[str], hunk: Hunk, start: int) -> int:
-    """The index of the hunk's first line."""
+class _Index:
+    """Finds lines in a text, so that no hunk has to search all of it."""
+
+    def __init__(self, text: str) -> None:
+        shown = split_lines(visible(text.removeprefix("\ufeff")))
+        self.lines = [line.removesuffix("\n").removesuffix("\r") for line in shown]
+        self._places: dict[str, list[int]] = defaultdict(list)  # by the stripped line
+        for number, line in enumerate(self.lines):
+            self._places[line.strip()].append(number)
+        self._beginnings: dict[str, list[int]] = {}
+
+    def find(self, wanted: list[str], start: int) -> int | None:
+        """Where these lines first occur from `start` on, under the strictest likeness that fits."""
+        choices = [self._places.get(line.strip(), []) for line in wanted]
+        rarest = min(range(len(wanted)), key=lambda n: len(choices[n]))
+        places = choices[rarest]
+        end = bisect_left(places, len(self.lines) - len(wanted) + rarest + 1)
+        for like in _LIKENESSES:
+            sought = [*map(like, wanted)]
+            for number in range(bisect_left(places, start + rarest), end):
+                at = places[number] - rarest
+                if all(like(self.lines[at + n]) == line for n, line in enumerate(sought)):
+                    return at
+        return None
+
+    def anchor(self, text: str, start: int) -> int | None:
+        """The first line from `start` on that is this text, or else that begins with it."""
+        exact = _first_from(self._places.get(text, []), start)
+        return _first_from(self._beginning_with(text), start) if exact is None else exact
+
+    def has_anchor_before(self, text: str, end: int) -> bool:
+        return any(number < end for number in self._beginning_with(text)[:1])
+
+    def _beginning_with(self, text: str) -> list[int]:
+        if text not in self._beginnings:
+            first, end = (bisect_left(self._sorted, each) for each in (text, f"{text}\U0010ffff"))
+            places = (number for line in self._sorted[first:end] for number in self._places[line])
+            self._beginnings[text] = sorted(places)
+        return self._beginnings[text]
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self._places)
+
+
+def _first_from(places: list[int], start: int) -> int | None:
+    number = bisect_left(places, start)
+    return places[number] if number < len(places) else None
+
+
+def _place(index: _Index, hunk: Hunk, start: int) -> int:
+    """The number of the hunk's first line, from 0."""
     old = [line[1:] for line in hunk.lines if line[0] != "+"]
     after = start
     for anchor in hunk.anchors:
-        found = next(_anchors(lines, anchor, after), None)
-        if found is None and next(_anchors(lines[:start], anchor, 0), None) is None:
+        if (found := index.anchor(anchor, after)) is not None:
+            after = found + 1
+        elif not index.has_anchor_before(anchor, start):  # an earlier hunk may be under it too
             raise DshdError(f"`{anchor}`, which follows @@, is no line of the file.")
-        after = after if found is None else found + 1  # else an earlier hunk is under it too
     if not old:
-        return after if hunk.anchors and not hunk.at_end else len(lines)
+        return after if hunk.anchors and not hunk.at_end else len(index.lines)
     if hunk.anchors and old[0].strip() == hunk.anchors[-1]:  # the anchor is repeated as context
         after = max(after - 1, start)
     if hunk.at_end:
-        after = max(after, len(lines) - len(old))
-    for like in _LIKENESSES:
-        wanted = [*map(like, old)]
-        for at in range(after, len(lines) - len(old) + 1):
-            if all(like(lines[at + n]) == line for n, line in enumerate(wanted)):
-                return at
+        after = max(after, len(index.lines) - len(old))
+    if (found := index.find(old, after)) is not None:
+        return found
     where = f" after line {after}" if after else ""
     raise DshdError(
         f"The hunk that starts with `{old[0][:200]}` does not occur{where}.",
-        nearest_text("\n".join(lines), "\n".join(old)),
+        nearest_text("\n".join(index.lines), "\n".join(old)),
     )
-
-
-def _anchors(lines: list[str], anchor: str, start: int) -> Iterator[int]:
-    """The lines that are the anchor, and then those that merely begin with it."""
-    for matches in (str.__eq__, str.startswith):
-        yield from (n for n in range(start, len(lines)) if matches(lines[n].strip(), anchor))
