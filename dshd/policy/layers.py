@@ -66,14 +66,15 @@ class Layers:
 
     def _unmatched_drops(self, document: Document) -> Iterator[str]:
         """Not errors: what is inherited depends on the preset, which each run may choose."""
+        asks: dict[Kind, dict[str, str]] = {drop.kind: {} for drop in document.drops}
+        for rule in self.rules:
+            if rule.verdict == "ask" and rule.kind in asks:
+                asks[rule.kind][_normal(rule.text)] = rule.text
         for kind, text, line in document.drops:
-            asks = {
-                _normal(r.text): r.text for r in self.rules if (r.verdict, r.kind) == ("ask", kind)
-            }
-            if _normal(text) not in asks:
+            if _normal(text) not in asks[kind]:
                 yield (
                     f"{document.path}:{line}: No inherited `ask` rule for {kind} reads `{text}`, "
-                    f"so nothing is dropped. {nearest(text, asks.values())}"
+                    f"so nothing is dropped. {nearest(text, asks[kind].values())}"
                 )
 
 

@@ -39,9 +39,8 @@ def refuse_strays(home: Home, root: Path, subfolder: str, in_force: Iterable[Pat
                 f"Move them to {right}, as TOML and with paths from the project's root. "
                 "To keep a file for --policy, give it a name such as strict.toml.",
             )
-    if (
-        not os.path.exists(root / POLICY_FILE) and home.state not in root.parents
-    ):  # not an eval's copy
+    is_evals_copy = home.state in root.parents
+    if not (is_evals_copy or os.path.exists(root / POLICY_FILE)):
         _refuse_outer(root, in_force)
 
 

@@ -98,6 +98,13 @@ def test_an_odd_name_can_be_written(denying, pattern, path):
     assert denying(pattern).hides(path)
 
 
+@pytest.mark.parametrize("pattern", ["app/[id]/*.ts", "app/[id]/key.ts", "[id]", "app/[I*/"])
+def test_a_name_in_brackets_is_protected_with_a_wildcard_or_before_it_exists(denying, pattern):
+    policy = denying(pattern)
+    assert policy.hides("app/[id]/key.ts")
+    assert not policy.hides("app/id/key.ts")
+
+
 @pytest.mark.parametrize("path", ["a.yml, b.yml", "app/[id]/key.ts", "/home/me/a", "/etc/passwd"])
 def test_the_name_of_a_real_file_means_that_file(denying, root, path):
     make(root / path.lstrip("/"))

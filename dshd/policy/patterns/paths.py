@@ -25,6 +25,11 @@ def _extension(name: str) -> str:
     return "*." + name.rpartition(".")[2]
 
 
+def _fits_widely(name: str, want: str) -> bool:
+    """Names such as `[id]` are common in web projects, so brackets also match themselves."""
+    return fnmatchcase(name, want) or ("[" in name and fnmatchcase(name, want.replace("[", "[[]")))
+
+
 class ProjectPath:
     __slots__ = ("folded", "names")
 
@@ -67,12 +72,13 @@ class PathPattern:
 
     def match(self, subject: ProjectPath, wide: bool) -> Match:
         wanted, names = (self._folded, subject.folded) if wide else (self._names, subject.names)
+        fits = _fits_widely if wide else fnmatchcase
         places: Sequence[int] = (0,)
         for want in wanted:
             if want == "**":
                 places = range(places[0], len(names) + 1)
             else:
-                places = [n + 1 for n in places if n < len(names) and fnmatchcase(names[n], want)]
+                places = [n + 1 for n in places if n < len(names) and fits(names[n], want)]
             if not places:
                 return Match.NO
         return Match.YES  # names left over lie inside a folder that matched
