@@ -2,6 +2,7 @@
 
 import codecs
 import posixpath
+import re
 from itertools import accumulate
 
 MOST_BYTES = 64 * 1024  # of one file
@@ -10,7 +11,7 @@ MOST_BYTES = 64 * 1024  # of one file
 def as_text(content: bytes) -> str:
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = content[:MOST_BYTES].decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    text = text.replace("\r\n", "\n").strip()
+    text = re.sub(r"\r\n?", "\n", text).strip()
     return f"{text}\n[Cut here. Read the file for the rest.]" if content[MOST_BYTES:] else text
 
 

@@ -20,10 +20,14 @@ _PLACES = (".claude", ".codex", ".github", ".agents", ".dshd")  # a later one wi
 _PLACES_OF_COMMANDS = (".claude", ".dshd")
 _DEEPEST = 3  # folders below `commands`; a link may lead in a circle
 _LONGEST_DESCRIPTION = 1024
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"---[ \t]*(|\n.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 # Not a YAML parser, which would refuse the unquoted colons that many descriptions have.
-_FIELD = re.compile(r"^([\w-]+):(?:[ \t]*[>|][-+]?$)?(.*(?:\n(?:[ \t-].*|$))*)", re.MULTILINE)
-_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_FIELD = re.compile(r"^([\w-]+)[^\S\n]*:(.*(?:\n(?:[ \t#-].*|$))*)", re.MULTILINE)
+_BLOCK = re.compile(r"\s*[>|][-+\d]*[ \t]*(?:#.*)?\n")
+_QUOTED = re.compile(r"""(["'])(.*)\1(?: #.*)?""")
+_COMMENT = re.compile(r"(?:^#|(?<!\S)#(?!\S)).*", re.MULTILINE)  # but #12 and #general are words
+_YES = re.compile(r"(true|yes|on|1)\b", re.IGNORECASE)
+_NO = re.compile(r"(false|no|off|0)\b", re.IGNORECASE)
 
 
 class Files(Protocol):
@@ -72,11 +76,11 @@ class Skill:
 
     @property
     def is_for_model(self) -> bool:
-        return self.fields.get("disable-model-invocation", "").lower() not in _YES
+        return not _YES.match(self.fields.get("disable-model-invocation", ""))
 
     @property
     def is_for_user(self) -> bool:
-        return self.fields.get("user-invocable", "").lower() not in _NO
+        return not _NO.match(self.fields.get("user-invocable", ""))
 
     @property
     def slash_name(self) -> str:
@@ -134,9 +138,14 @@ def _parse(content: bytes) -> tuple[dict[str, str], str]:
     text = as_text(content)
     front = _FRONT_MATTER.match(text)
     pairs = _FIELD.findall(front[1]) if front else []
-    fields = {key.lower(): _unquoted(" ".join(value.split())) for key, value in pairs}
+    fields = {key.lower(): _value(written) for key, written in pairs}
     return fields, text[front.end() if front else 0 :].strip()
 
 
-def _unquoted(value: str) -> str:
-    return re.sub(r"""^(["'])(.*)\1$""", r"\2", value)
+def _value(written: str) -> str:
+    """A field's text on one line, without YAML's quotes, comments and marks for a block."""
+    if block := _BLOCK.match(written):
+        return " ".join(written[block.end() :].split())
+    if quoted := _QUOTED.fullmatch(" ".join(written.split())):
+        return quoted[2].replace("''" if quoted[1] == "'" else '\\"', quoted[1])
+    return " ".join(_COMMENT.sub("", written).split())
