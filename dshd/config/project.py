@@ -10,6 +10,8 @@ from dshd.config.toml import Table, matching, parse_toml
 from dshd.config.trust import CONFIG_FILE, POLICY_FILE, POLICY_KEYS, read_project_file
 from dshd.wire.errors import DshdError
 
+NODE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+
 Text = Annotated[str, matching(r"[^\0]*", "Remove the NUL character")]
 Variable = Annotated[
     str,

@@ -208,3 +208,9 @@ def test_a_source_package_keeps_the_ignored_files_that_it_came_with(tmp_path):
     assert ignored_but_shipped(tmp_path) == ["/a/_version.py", "/a/locale/**/*.mo"]
     (tmp_path / ".git").mkdir()
     assert ignored_but_shipped(tmp_path) == []
+
+
+def test_a_lock_file_may_be_of_any_size(tmp_path):
+    trees.write(tmp_path, {"package.json": NODE, "pnpm-lock.yaml": "lockfileVersion: '6.0'\n"})
+    os.truncate(tmp_path / "pnpm-lock.yaml", 10_000_000)
+    assert recognise(tmp_path)[0].tools["pnpm"] == "8"

@@ -5,6 +5,7 @@ import io
 import json
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,15 @@ _TextLoader.add_multi_constructor("!", lambda *_: None)  # such as Compose's `!r
 def text_of(path: Path) -> str:
     content = (read_bytes(path) or b"") if path.is_file() else b""
     return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), "replace").read()
+
+
+def first_line_of(path: Path) -> str:
+    """For a file that may be too large for `text_of`, as a lock file is."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                return file.readline(200)
+    return ""
 
 
 def toml_of(path: Path) -> Document:

@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 from xml.sax.saxutils import escape
 
 from dshd.config.network import DEFAULT_PORTS, has_secret
+from dshd.config.project import NODE_MANAGERS
 from dshd.config.recognise.files import json_of, string, table, toml_of
 from dshd.config.toml import BadFile
 
@@ -83,7 +84,7 @@ def find_indexes(tools: Iterable[str]) -> Indexes:
         for tool in dict.fromkeys(tools):
             if tool in ("pip", "uv", "Poetry"):
                 _pip(found, scratch, for_uv=tool == "uv")
-            elif tool in ("npm", "pnpm", "yarn", "bun"):
+            elif tool in NODE_MANAGERS:
                 _npm(found, scratch, for_yarn=tool == "yarn")
             elif tool == "go":
                 _go(found, scratch)

@@ -6,9 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from dshd.config.recognise.files import Document, json_of, string, table, text_of, variables
+from dshd.config.project import NODE_MANAGERS
+from dshd.config.recognise.files import (
+    Document,
+    first_line_of,
+    json_of,
+    string,
+    table,
+    text_of,
+    variables,
+)
 from dshd.config.recognise.jobs import Command, Follower, Job, Step
-from dshd.config.recognise.jobs.follow import NODE_MANAGERS
 from dshd.config.recognise.jobs.shell import launched, operands
 from dshd.config.recognise.proposal import Part, Proposal
 from dshd.config.recognise.versions import node_version
@@ -105,7 +113,7 @@ def _tools(package: _Package) -> dict[str, str]:
     if exact := re.match(r"[0-9]+(\.[0-9]+)*", wanted or ""):
         tools[tool] = exact[0]
     elif tool == "pnpm":
-        lock = re.match(r"lockfileVersion: '?([56])", text_of(folder / "pnpm-lock.yaml"))
+        lock = re.match(r"lockfileVersion: '?([56])", first_line_of(folder / "pnpm-lock.yaml"))
         tools[tool] = str(int(lock[1]) + 2) if lock else "10"
     elif tool == "yarn":
         tools[tool] = "4" if (folder / ".yarnrc.yml").exists() else "1"

@@ -6,17 +6,17 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
+from dshd.config.project import NODE_MANAGERS
 from dshd.config.recognise.files import items, json_of, strings, table, text_of, toml_of, variables
 from dshd.config.recognise.jobs import shell
 from dshd.config.recognise.jobs.job import WORKSPACE, Command, Job, Step
 from dshd.config.recognise.jobs.just import just_steps
-from dshd.config.recognise.jobs.make import make_steps
+from dshd.config.recognise.jobs.make import Makefile
 from dshd.config.recognise.jobs.nox import nox_sessions
 from dshd.config.recognise.jobs.tox import tox_environments
-
-NODE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 
 _DEEPEST = 30
 _MOST_COMMANDS = 5000
@@ -33,6 +33,7 @@ class Follower:
         self._root, self._python = root, python
         self._seen: set[tuple[int, tuple[str, ...], Path]] = set()
         self._depth = 0
+        self._makefile = cache(Makefile)  # each prerequisite leads back to it
 
     def follow(self, steps: Iterable[Step]) -> list[Job]:
         self._steps(steps, Command((), {}, self._root), self.jobs[0])
@@ -112,7 +113,7 @@ class Follower:
         folder = "".join(shell.options(command.words, "-C")[:1]) or "."
         given = command.env | variables(list(command.words))
         for target in shell.operands(command.words[1:], "-C -f"):
-            for step in make_steps(self._path(command.folder, folder), target, given):
+            for step in self._makefile(self._path(command.folder, folder)).steps(target, given):
                 yield replace(step, folder=folder)
 
     def _package_scripts(self, command: Command) -> Iterator[Step]:
