@@ -55,5 +55,6 @@ class Grants:
 
     def _store(self, grant: StoredGrant) -> None:
         record = to_json({"version": _VERSION, "grant": grant})
-        write_atomically(self._folder / f"{grant.id}.json", record.encode())
+        # Waiting for the disk would hold up every session, and a lost grant is only asked again.
+        write_atomically(self._folder / f"{grant.id}.json", record.encode(), sync=False)
         self._all[grant.id] = grant

@@ -10,6 +10,8 @@ from dshd.config.profiles import Profile
 from dshd.wire.errors import DshdError
 
 KEY_COMMAND_TIMEOUT = 120  # seconds; a password manager may wait for a person
+# Editors write `${env:NAME}` in the settings that people copy from them.
+REFERENCE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
 class NoKey(DshdError):
@@ -89,16 +91,17 @@ def setting(env: Mapping[str, str], name: str) -> str | None:
     return env.get(name, "").strip() or None
 
 
-def filled_in(template: str, env: Mapping[str, str], what: str) -> str:
+def filled_in(template: str, env: Mapping[str, str], needed_by: str = "") -> str:
     """The text with each `${NAME}` or `${NAME:-default}` replaced, as a shell would."""
 
     def value(reference: re.Match[str]) -> str:
         name, default = reference.groups()
         if (found := setting(env, name) or default) is None:
-            raise NoKey(f"{name} is not set, and {what} needs it.", f"Set {name}.")
+            need = f", and {needed_by} needs it" if needed_by else ""
+            raise NoKey(f"{name} is not set{need}.", "Set it where you run dshd.")
         return found
 
-    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, template)
+    return REFERENCE.sub(value, template)
 
 
 async def _run_key_command(command: str, env: Mapping[str, str]) -> str:

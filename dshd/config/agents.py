@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 from dshd.config.access import setting
-from dshd.config.mcp import SECRET_NAME
 from dshd.config.models import Model, NoModel, resolve_model
 from dshd.config.profiles import HOSTED, Profile
 from dshd.config.project import Text, ToolName, ToolVersion, Variable
+from dshd.config.secrets import SECRET_NAME
 from dshd.config.toml import Table, matching, nearest, read_toml
 from dshd.wire.errors import UsageError
 

@@ -1,7 +1,9 @@
-"""Writing dshd's own small state files."""
+"""Writing dshd's own small files of state and config."""
 
 import os
+import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from dshd.config.durability import sync_to_disk
@@ -18,6 +20,8 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
                 if sync:
                     draft.flush()
                     sync_to_disk(draft.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft.name)
             os.replace(draft.name, path)
     except OSError as error:
         raise DshdError(

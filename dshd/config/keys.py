@@ -4,6 +4,7 @@ import shlex
 
 import tomlkit
 
+from dshd.config.files import write_atomically
 from dshd.config.paths import Home
 from dshd.config.settings import load_user_config
 from dshd.config.socket import open_state_file
@@ -31,5 +32,4 @@ def make_default(home: Home, provider: str, key: str | None) -> None:
             private.write(f"{key}\n".encode())
         profiles = config.setdefault("profiles", tomlkit.table(is_super_table=True))
         profiles.setdefault(provider, {})["api_key_command"] = _key_command(home, provider)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(tomlkit.dumps(config), encoding="utf-8")
+    write_atomically(path.resolve(), tomlkit.dumps(config).encode())  # it may be a link

@@ -1,30 +1,23 @@
 """The servers that give the model more tools: `[mcp.NAME]` in the user's config."""
 
 import re
-from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Self
-from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
-from dshd.config.secrets import spellings
+from dshd.config.access import REFERENCE, filled_in
+from dshd.config.network import secrets_in_urls
+from dshd.config.secrets import SECRET_NAME, spellings
 from dshd.config.toml import Table
-from dshd.wire.errors import DshdError
 
 MCP_PREFIX = "mcp__"  # of each tool that a server gives, and of no other
 
 _LONGEST_NAME = 24
 
-_REFERENCE = re.compile(r"\$\{(\w+)\}")
-SECRET_NAME = re.compile(
-    r"token(?!s|iz)|secret|passw(or)?d|credential|authorization|cookie|key$|(^|_)(pat|pass|dsn)$",
-    re.I,
-)
 _FLAG = re.compile(r"\0--([\w-]+)[=\0](?!--)([^\0]+)")  # in arguments that each follow a NUL
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_URL = re.compile(r"https?://(?:([^/?#\s]*)@)?[^/?#\s]*([^?#\s]*)(\S*)", re.I)
-_TOKEN_IN_PATH = re.compile(r"(?=.*\d).{8,}|.{16,}")  # and not a word such as `mcp` or `v1`
 _SHORTEST_SECRET = 6  # hiding anything shorter would mangle plain words
 
 
@@ -80,13 +73,8 @@ class McpServer(Table):
         return bool(self.url) and "authorization" not in map(str.lower, self.headers)
 
     def filled_in(self, env: Mapping[str, str]) -> "McpServer":
-        """A copy with each `${NAME}` replaced by that variable's value."""
-        if missing := sorted(self._references() - env.keys()):
-            raise DshdError(f"{missing[0]} is not set.", "Set it where you run dshd.")
-
-        def fill(text: str) -> str:
-            return _REFERENCE.sub(lambda found: env[found[1]].strip(), text)
-
+        """A copy with each `${NAME}` or `${NAME:-default}` replaced."""
+        fill = partial(filled_in, env=env)
         return self.model_copy(
             update={
                 "command": self.command and fill(self.command),
@@ -103,8 +91,10 @@ class McpServer(Table):
             return []
         filled = self.filled_in(env)
         found = filled._written_secrets()
-        found += [each for text in filled._texts() for each in _secrets_in_urls(text)]
-        found += [env[name].strip() for name in self._references() - {"HOME", "PATH", "USER"}]
+        found += [each for text in filled._texts() for each in secrets_in_urls(text)]
+        found += [
+            env.get(name, "").strip() for name in self._references() - {"HOME", "PATH", "USER"}
+        ]
         long = (secret for secret in found if len(secret) >= _SHORTEST_SECRET)
         return sorted(
             {each for secret in long for each in spellings(secret)}, key=len, reverse=True
@@ -114,7 +104,7 @@ class McpServer(Table):
         return [self.command or self.url or "", *self.args, *(self.env | self.headers).values()]
 
     def _references(self) -> set[str]:
-        return {name for text in self._texts() for name in _REFERENCE.findall(text)}
+        return {name for text in self._texts() for name, _ in REFERENCE.findall(text)}
 
     def _written_secrets(self) -> list[str]:
         """Values whose name or place shows that they are secret."""
@@ -123,15 +113,3 @@ class McpServer(Table):
         # A header's last word is the token, with or without a scheme before it.
         found = [*named, *(value.split(" ")[-1] for value in self.headers.values())]
         return found + [each for text in self._texts() for each in _URL_PASSWORD.findall(text)]
-
-
-def _secrets_in_urls(text: str) -> Iterator[str]:
-    """The parts of URLs that may be keys, both as written and decoded as a server sees them."""
-    for login, path, query in _URL.findall(text):
-        user, _, password = login.partition(":")
-        parts = [password or user]
-        parts += filter(_TOKEN_IN_PATH.fullmatch, path.split("/"))
-        parts += (pair.split("=", 1)[-1] for pair in re.split(r"[?&#]", query))
-        yield from (*parts, *map(unquote, parts))
-        if login:  # as it is sent in the Authorization header
-            yield b64encode(unquote(f"{user}:{password}").encode()).decode().rstrip("=")

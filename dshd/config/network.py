@@ -1,15 +1,18 @@
-"""The upstream proxy, CA bundles and package indexes that a client's environment names."""
+"""The addresses in a user's settings: the secrets that they hold, and the proxy to reach each."""
 
 import ipaddress
 import re
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from urllib.parse import unquote
 
 CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
+_HTTP_URL = re.compile(r"https?://(?:([^/?#\s]*)@)?[^/?#\s]*([^?#\s]*)(\S*)", re.IGNORECASE)
 _URL_PATH = re.compile(r"://[^/\s]*([^\s?#,|]*)")
-_LIKE_A_TOKEN = re.compile(r"(?=.*\d).{8,}|.{16,}")
+_LIKE_A_TOKEN = re.compile(r"(?=.*\d).{8,}|.{16,}")  # and not a word such as `api` or `v1`
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}\d?|\d{0,2}")
 
 
@@ -26,6 +29,17 @@ def tokens_in_paths(urls: str) -> list[str]:
 def has_secret(urls: str) -> bool:
     """Whether a URL has a login, a query, or a token in its path."""
     return bool(re.search(r"://([^/\s]*@|\S*\?)", urls) or tokens_in_paths(urls))
+
+
+def secrets_in_urls(text: str) -> Iterator[str]:
+    """All in these URLs that is worth hiding, as written and decoded as a server sees it."""
+    for login, path, query in _HTTP_URL.findall(text):
+        user, _, password = login.partition(":")
+        parts = [password or user, *filter(_LIKE_A_TOKEN.fullmatch, path.split("/"))]
+        parts += (pair.split("=", 1)[-1] for pair in re.split(r"[?&#]", query))
+        yield from (*parts, *map(unquote, parts))
+        if login:  # as it is sent in the Authorization header
+            yield b64encode(unquote(f"{user}:{password}").encode()).decode().rstrip("=")
 
 
 def split_login(url: str) -> tuple[str, str, str]:

@@ -10,6 +10,11 @@ from pydantic import AfterValidator, Field
 
 from dshd.config.toml import Table, matching
 
+SECRET_NAME = re.compile(
+    r"token(?!s|iz)|secret|passw(or)?d|credential|authorization|cookie|key$|(^|_)(pat|pass|dsn)$",
+    re.I,
+)
+
 _Host = Annotated[
     str,
     matching(

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
@@ -130,6 +131,8 @@ def _load(text: str, path: Path) -> dict[str, Any]:
         if found and line and found[2]:  # shown, because it may be a curly quote, or invisible
             culprit = text.split("\n")[line - 1][int(found[2]) - 1 :][:1]
             reason += f", at {culprit!r}" if culprit else ""
+            if not culprit.isascii() and (name := unicodedata.name(culprit, "")):
+                reason += f" ({name.lower()})"
         problem = f"This is not valid TOML: {reason}."
         raise BadFile(path, line, problem, "Correct that line.") from error
 

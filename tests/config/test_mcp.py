@@ -77,3 +77,10 @@ def test_a_key_is_a_secret_wherever_in_a_url_it_stands(place, url, secrets):
 def test_a_server_in_the_sandbox_may_be_given_a_url_and_has_nothing_hidden():
     server = servers('[mcp.a]\ncommand = "x"\nargs = ["https://a.example/2025-06-18?q=searched"]')
     assert server["a"].secrets({}) == []
+
+
+def test_variables_are_filled_in_as_other_clients_write_them():
+    args = '["${A:-plain-default}", "${B:-x}", "${env:B}"]'
+    server = servers(f'[mcp.a]\ncommand = "x"\nhost = true\nargs = {args}')["a"]
+    assert server.filled_in({"B": "hidden"}).args == ("plain-default", "hidden", "hidden")
+    assert server.secrets({"B": "hidden"}) == ["hidden"]

@@ -45,7 +45,7 @@ def test_an_absent_file_reads_as_an_empty_one(tmp_path):
         (b'include = "a"', "a.toml:1:", "a list"),
         (b"steps = 1\nsteps = ", "a.toml:2:", "not valid TOML"),
         (b"steps = 1\nsteps = 2\n", "a.toml:2:", "not valid TOML"),
-        ("steps =\xa01".encode(), "a.toml:1:", "at '\\xa0'"),
+        ("steps =\xa01".encode(), "a.toml:1:", "at '\\xa0' (no-break space)"),
         (b"\n# caf\xe9", "a.toml:2:", "UTF-8"),
         ("steps = 1".encode("utf-16"), "a.toml:1:", "UTF-8"),
         pytest.param(b"a = " + b"[" * 5000, "a.toml:", "nested", id="deep"),
