@@ -211,6 +211,9 @@ class Workshop(Backend, Protocol):
     async def push(self, image: str, tag: str) -> PushedImage:
         """Send an image to the registry that `tag` names."""
 
+    async def delete_pushed(self, reference: str) -> None:
+        """Delete an image from its registry, or raise `BackendError` to say that it stays."""
+
     def planned_tag(
         self,
         name: str | None,

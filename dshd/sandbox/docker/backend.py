@@ -181,6 +181,11 @@ class DockerBackend:
 
         return await self.engine.call(push, abandon=True)
 
+    async def delete_pushed(self, reference: str) -> None:
+        from dshd.sandbox.docker.deletion import delete_image
+
+        await delete_image(reference)
+
     def planned_tag(
         self,
         name: str | None,
