@@ -97,6 +97,7 @@ class Commands:
         self._env = dict(os.environ)
         self.network_env: dict[str, str] = {}
         self._running: dict[int, RunningCommand] = {}
+        self._last_start, self._has_spared = 0.0, False
 
         self._signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -116,6 +117,7 @@ class Commands:
                     raise
                 self._reap()
                 time.sleep(0.02)
+        self._last_start = self.loop.now()
         command = self._running[pid] = RunningCommand(self, pid, tag, request["timeout"])
         return command
 
@@ -154,7 +156,14 @@ class Commands:
             self.processes.kill(tag)
             self._end_over_limit("processes", [c for c in self._running.values() if c.tag == tag])
 
-    def kill_all_for_disk(self) -> None:
+    def kill_all_for_disk(self, grew_after: float) -> None:
+        """Measuring takes time, so the writer may have ended, and a later command be innocent.
+
+        That gets one more chance: if the disk goes on growing, this is called again.
+        """
+        self._has_spared = self._last_start > grew_after and not self._has_spared
+        if self._has_spared:
+            return
         processes.send([-1], signal.SIGKILL)
         self._end_over_limit("disk", list(self._running.values()))
 

@@ -12,6 +12,7 @@ _INTERVAL = 0.5
 class DiskWatch:
     def __init__(self) -> None:
         self._free = _free_bytes()
+        self._checked = self.grew_after = 0.0  # the latest check, and the one before it
 
     def wait(self, call: ServedCall, request: Request) -> None:
         """Reply once more than `bytes` have gone since the last reply, or after `seconds`."""
@@ -20,6 +21,7 @@ class DiskWatch:
         def check() -> None:
             nonlocal taken
             before, self._free = self._free, _free_bytes()
+            self.grew_after, self._checked = self._checked, call.loop.now()
             taken += max(before - self._free, 0)
             if taken > request["bytes"] or call.loop.now() >= give_up:
                 call.reply(free=self._free, taken=taken)

@@ -31,7 +31,7 @@ def main() -> None:
     commands = Commands(loop, limits["processes"], counting="count_processes" in limits)
     counted = {"processes": limits["processes"]} if commands.counts else {}
     runner = CommandRunner(commands, OutputFiles(min(limits["disk"] // 4, _OUTPUT_BUDGET)))
-    sockets = Sockets(loop, commands.network_env)
+    sockets, watch = Sockets(loop, commands.network_env), disk.DiskWatch()
 
     # The kernel shields a first process from every signal that it has no handler for.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -40,7 +40,7 @@ def main() -> None:
         sys.exit("prctl(PR_SET_DUMPABLE) was refused")
 
     def disk_full(call: ServedCall, request: Request) -> None:
-        commands.kill_all_for_disk()
+        commands.kill_all_for_disk(watch.grew_after)
         call.reply()
 
     handlers: dict[str, Handler] = {
@@ -55,7 +55,7 @@ def main() -> None:
         "listen": sockets.listen,
         "accept": sockets.accept,
         "dial": sockets.dial,
-        "disk": disk.DiskWatch().wait,
+        "disk": watch.wait,
         "unlinked": disk.unlinked,
         "disk_full": disk_full,
     }

@@ -1,5 +1,6 @@
 import re
 
+import anyio
 import pytest
 from pydantic import ValidationError
 
@@ -61,6 +62,23 @@ async def test_many_files_meet_the_disk_limit_and_can_be_cleared(small, step):
     result = await bash(small, f"for n in $(seq 200); do {step}; sleep 0.05; done")
     assert result.over_limit == "disk"
     assert (await bash(small, "rm -f *; sleep 0.6")).exit_code == 0
+
+
+async def test_a_late_measurement_spares_the_next_command(start_sandbox, backend, monkeypatch):
+    measure, is_over, has_begun = backend.disk_used, anyio.Event(), anyio.Event()
+
+    async def late(container):
+        if (size := await measure(container)) > 32 << 20:
+            is_over.set()
+            await has_begun.wait()
+        return size
+
+    monkeypatch.setattr(backend, "disk_used", late)
+    small = await start_sandbox(disk="32MiB")
+    await bash(small, "fallocate -l 30M one; fallocate -l 30M two")
+    await is_over.wait()
+    result = await small.run(["sh", "-c", "echo; sleep 1"], preview=lambda _: has_begun.set())
+    assert (result.exit_code, result.over_limit) == (0, None)
 
 
 async def test_endless_output_fills_neither_memory_nor_disk(small):
