@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from dshd.agent.context import TurnContext
 from dshd.agent.outcome.write_rules import Objection, pass_write_rules
+from dshd.approvals.gate import Gate
 from dshd.log.session import SessionLog
 from dshd.policy import Decision
 from dshd.wire.events import Event, Payload
@@ -60,10 +61,11 @@ async def evaluate(
     if hold := hold or await _reason_to_hold_all(turn, found):
         return found.holding(*hold)
 
-    if pending.deltas and changed and turn.config.options.apply != "never" and not turn.lead:
+    if pending.deltas and changed and turn.config.options.apply != "never":
         policy, grants = await turn.gate.rules.current(), turn.gate.grants()
+        approve = partial(approvable, turn.log, turn.gate) if turn.lead else partial(_ask, turn)
         landable, holds = await pass_write_rules(
-            changes, pending, policy, grants, turn.services.home, partial(_ask, turn)
+            changes, pending, policy, grants, turn.services.home, approve
         )
         found = replace(found, landable=landable, holds=tuple(holds))
 
@@ -129,6 +131,19 @@ async def approved_already(
     """A write that only the default asks about was put to the user when it was made."""
     approved = log.view(LandingAnswers).approved_writes & decisions.keys()
     return {p for p in approved if not any(r.rule or r.why for r in decisions[p].rulings)}
+
+
+async def approvable(
+    log: SessionLog,
+    gate: Gate,
+    objection: Objection,
+    pending: Pending,
+    decisions: Mapping[str, Decision],
+) -> Collection[str]:
+    """What of an attempt's work could land at the turn's end. Only the best is put to the user."""
+    if objection.cure == "approval" and gate.timeout is not None:
+        return decisions
+    return await approved_already(log, objection, pending, decisions)
 
 
 async def _ask(
