@@ -58,9 +58,12 @@ class Tests:
             self.command or "", self._cwd, project.build, project.test_timeout, project.report
         )
         store, log = self._changes.project.store, self._changes.log
+        environment = self._environment
+        if self._lead:  # each agent has an image of its own, which would need its own baseline
+            environment = environment.with_image_of(self._lead._environment)
         return Tester(
             suite,
-            self._environment,
+            environment,
             store,
             log,
             policy=lambda: config.rules.policy,

@@ -77,6 +77,11 @@ class Environment:
             builder, await builder.ensure() if spec.needs_image else None, spares, most_spares
         )
 
+    def with_image_of(self, other: "Environment") -> "Environment":
+        """This turn's log and network, and the image of another turn with the same settings."""
+        builder = replace(self._builder, spec=replace(self._spec, base=other._spec.base))
+        return Environment(builder, other._built, self._spares, self._most_spares)
+
     @property
     def key(self) -> str:
         """A hash that changes whenever a command could give another result on the same tree."""
