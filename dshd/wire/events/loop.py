@@ -225,10 +225,10 @@ class ContextDropped(InTurn):
 
 
 class ModelNotice(InTurn):
-    """News for the user: which model dshd chose, no cache hits, or a skill's unused settings."""
+    """News for the user of the model, its cache or a skill's settings, or from another agent."""
 
     type = "model/notice"
-    kind: Literal["chosen", "fallback", "uncached", "skill"]
+    kind: Literal["chosen", "fallback", "uncached", "skill", "agent"]
     message: str
 
 
