@@ -1,7 +1,7 @@
 """The results of several models or agents on one suite, side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dshd.evaluation import intervals
@@ -14,13 +14,16 @@ Row = tuple[str, ...]
 
 METHOD = (
     "A rate is the mean of each task's share of passes, with its 95% confidence interval. "
-    "A difference is in points, over the tasks on which both were judged."
+    "A difference covers the tasks on which both were judged."
 )
 
 
 class Score(NamedTuple):
     passed: int
     judged: int
+
+    def __str__(self) -> str:
+        return f"{self.passed}/{self.judged}" if self.judged else "-"
 
 
 class Entrant(Wire):
@@ -71,41 +74,65 @@ def _shares(runs: Sequence[TaskResult]) -> dict[str, float]:
     return {task: passed / judged for task, (passed, judged) in scores(runs).items() if judged}
 
 
+def findings(comparison: Comparison) -> Iterator[str]:
+    """What the differences show, in words."""
+    first, *others = comparison.entrants
+    for entrant in others:
+        if not (gain := entrant.against_first):
+            yield f"No task was judged for both {entrant.name} and {first.name}."
+        elif gain.low <= 0 <= gain.high:
+            yield f"These runs do not show whether {entrant.name} or {first.name} is better."
+        else:
+            yield f"{entrant.name} does {'better' if gain.low > 0 else 'worse'} than {first.name}."
+
+
+def show_rate(rate: Estimate | None) -> str:
+    return f"{rate.value:.0%} ({rate.low:.0%} to {rate.high:.0%})" if rate else "-"
+
+
 def summary_table(comparison: Comparison) -> list[Row]:
-    """A column for each entrant. The first row is the heading."""
-    first = comparison.entrants[0].name
-    labels = (
-        *("", "Pass rate", f"Against {first}", "Runs passed", "Runs not judged"),
-        *("Completed, but wrong", "Verified, but wrong", "Steps a run", "Tokens a run"),
-        "Cost a run",
-    )
-    rows = zip(labels, *map(_column, comparison.entrants), strict=True)
+    """A column for each entrant. The first row is the heading, and no row is empty."""
+    columns = [_column(entrant, comparison.entrants[0].name) for entrant in comparison.entrants]
+    rows = ((label, *(column[label] or "-" for column in columns)) for label in columns[0])
     return [row for row in rows if any(cell != "-" for cell in row[1:])]
 
 
-def _column(entrant: Entrant) -> Iterator[str]:
-    rate, gain, all_runs = entrant.rate, entrant.against_first, entrant.results
-    begun = sum(run.attempts > 0 for run in all_runs.tasks) or 1
-    yield entrant.name
-    yield f"{rate.value:.0%} ({rate.low:.0%} to {rate.high:.0%})" if rate else "-"
-    points = "{:+.0f} ({:+.0f} to {:+.0f})"
-    yield points.format(*(100 * figure for _, figure in gain)) if gain else "-"
-    yield f"{all_runs.passed} of {all_runs.judged}"
-    yield str(len(all_runs.tasks) - all_runs.judged or "-")
-    yield f"{all_runs.completed_but_wrong} of {all_runs.completed}"
-    yield f"{all_runs.verified_but_wrong} of {all_runs.verified}"
-    yield f"{all_runs.steps / begun:,.1f}"
-    yield f"{(all_runs.usage.input_tokens + all_runs.usage.output_tokens) / begun:,.0f}"
-    yield f"${all_runs.cost / begun:.4f}" if all_runs.cost else "-"
+def _column(entrant: Entrant, first: str) -> dict[str, str | None]:
+    gain, all_runs = entrant.against_first, entrant.results
+    by_task = scores(all_runs.tasks).values()
+    # A run that an outage cut short would make its model look cheap.
+    judged = [run for run in all_runs.tasks if run.judged]
+    costs = [run.cost for run in judged if run.tokens]
+
+    def share(part: int, whole: int) -> str | None:
+        return f"{part:,} of {whole:,}" if whole else None
+
+    def mean(figures: Iterable[float | None], form: str) -> str | None:
+        total = sum(filter(None, figures))
+        return form.format(total / len(judged)) if total else None
+
+    def number(runs: int) -> str | None:
+        return f"{runs:,}" if runs else None
+
+    points = "{:+z.0f} ({:+z.0f} to {:+z.0f})"
+    return {
+        "": entrant.name,
+        "Pass rate": show_rate(entrant.rate),
+        f"Points against {first}": gain and points.format(*(100 * figure for _, figure in gain)),
+        "Tasks judged": share(sum(score.judged > 0 for score in by_task), len(by_task)),
+        "Runs passed": share(all_runs.passed, all_runs.judged),
+        "Runs not judged": number(len(all_runs.tasks) - all_runs.judged),
+        "Stopped by a limit": number(sum(run.reason in ("budget", "max-tokens") for run in judged)),
+        "Completed, but wrong": share(all_runs.completed_but_wrong, all_runs.completed),
+        "Verified, but wrong": share(all_runs.verified_but_wrong, all_runs.verified),
+        "Steps a run": mean((run.steps for run in judged), "{:,.1f}"),
+        "Seconds a run": mean((run.seconds for run in judged), "{:,.1f}"),
+        "Tokens a run": mean((run.tokens for run in judged), "{:,.0f}"),
+        "Cost a run": mean(costs, "${:.4f}") if all(costs) else None,
+    }
 
 
-def task_table(comparison: Comparison) -> list[Row]:
-    """How often each entrant passed each task."""
+def score_table(comparison: Comparison) -> dict[str, list[Score]]:
+    """For each task, how often each entrant passed it."""
     columns = [scores(entrant.results.tasks) for entrant in comparison.entrants]
-    heading = ("Task", *(entrant.name for entrant in comparison.entrants))
-    cells = {task: [column[task] for column in columns] for task in columns[0]}
-    shown = (
-        (task, *(f"{passed}/{judged}" if judged else "-" for passed, judged in row))
-        for task, row in cells.items()
-    )
-    return [heading, *shown]
+    return {task: [column[task] for column in columns] for task in columns[0]}

@@ -25,8 +25,8 @@ def pass_rate(tasks: Sequence[float]) -> Estimate | None:
 
 
 def difference(tasks: Sequence[float]) -> Estimate | None:
-    """From each task's difference in that share. With one run each, it is Agresti and Min's."""
-    return _estimate(tasks, {-1: 0.5, 0: 1, 1: 0.5})
+    """From each task's difference in that share. With one run each, it is Bonett and Price's."""
+    return _estimate(tasks, {-1: 1, 1: 1})
 
 
 def _estimate(observed: Sequence[float], made_up: dict[float, float]) -> Estimate | None:

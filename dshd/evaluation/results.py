@@ -11,6 +11,11 @@ from dshd.wire.messages import Usage
 
 # The last three say nothing of the model: they are counted apart, and run again on resuming.
 Outcome = Literal["pass", "fail", "interrupted", "cancelled", "error"]
+UNJUDGED: dict[EndKind, Outcome] = {
+    "interrupted": "interrupted",
+    "aborted": "cancelled",
+    "error": "error",
+}
 
 
 class TaskResult(Wire):
@@ -22,13 +27,18 @@ class TaskResult(Wire):
     verdict: Verdict | None = None  # by the tests that the agent could see
     files_changed: int = 0
     steps: int = 0
-    attempts: int = 0
+    attempts: int = 0  # requests to the model
+    seconds: float = 0  # from the first of them to the turn's end
     usage: Usage = Usage()
     cost: float | None = None
 
     @property
     def judged(self) -> bool:
         return self.outcome in ("pass", "fail")
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.input_tokens + self.usage.output_tokens
 
 
 class SuiteResult(Wire):
@@ -54,7 +64,7 @@ def sum_up(results: Sequence[TaskResult]) -> SuiteResult:
     judged = [result for result in results if result.judged]
     completed = [result.outcome for result in judged if result.reason == "completed"]
     verified = [result.outcome for result in judged if result.verdict == "verified"]
-    costs = [result.cost for result in results if result.attempts]
+    costs = [result.cost for result in results if result.tokens]
     return SuiteResult(
         tasks=tuple(results),
         passed=outcomes["pass"],

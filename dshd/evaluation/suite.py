@@ -1,18 +1,23 @@
 """A suite is a folder of tasks: each a `prompt.md`, `tree/`, `hidden/` and perhaps `task.toml`."""
 
+import codecs
 import hashlib
 import io
 import os
-import shutil
-import subprocess
+import stat
 import tarfile
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from dshd.config.project import ProjectConfig
-from dshd.config.toml import Table, read_toml
+from dshd.config.toml import Table, read_bytes, read_toml
 from dshd.config.trust import CONFIG_FILE
 from dshd.wire.errors import UsageError
+
+Part = Literal["tree", "hidden"]
 
 _LAYOUT = "Each task is a folder with prompt.md, tree/ and hidden/."
 
@@ -31,43 +36,36 @@ class Task:
     def name(self) -> str:
         return self.folder.name
 
-    @property
-    def hidden_paths(self) -> list[str]:
-        hidden = self.folder / "hidden"
-        return [str(path.relative_to(hidden)) for path in _files(hidden)]
+    def files(self, part: Part) -> dict[Path, Path]:
+        """Where each file and symlink is, by its path in the project."""
+        root, found = self.folder / part, list[Path]()
+        for folder, folders, names in os.walk(root):
+            folders[:] = set(folders) - {".git"}  # its history may hold the answer
+            paths = (Path(folder, name) for name in {*folders, *names} - {".git"})
+            found += (path for path in paths if path.is_symlink() or path.is_file())
+        return {path.relative_to(root): path for path in sorted(found)}
 
+    @cached_property
     def fingerprint(self) -> str:
         """Changes whenever the task does, so that an old result is not taken for a new one."""
-        digest = hashlib.sha256()
-        for path in _files(self.folder):
-            content = os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
-            digest.update(bytes(path.relative_to(self.folder)) + hashlib.sha256(content).digest())
-        return digest.hexdigest()
+        paths = [*self.files("tree").values(), *self.files("hidden").values()]
+        files = [(str(path.relative_to(self.folder)), _content_of(path)) for path in paths]
+        return hashlib.sha256(ascii([self.prompt, self.test, files]).encode()).hexdigest()
 
-    def archive(self, part: str, paths: list[str]) -> bytes:
-        """A tar file of whichever of these paths the folder `tree` or `hidden` has."""
+    def archive(self, part: Part, paths: Iterable[str]) -> bytes:
+        """A tar file of whichever of these paths that part has."""
+        files = self.files(part)
         with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as tar:
             for path in paths:
-                if os.path.lexists(source := self.folder / part / path):
+                if source := files.get(Path(path)):
                     tar.add(source, path)
         return content.getvalue()
-
-    def lay_out(self, project: Path, *, with_hidden: bool) -> None:
-        shutil.rmtree(project, ignore_errors=True)
-        for part in ("tree", "hidden") if with_hidden else ("tree",):
-            shutil.copytree(
-                self.folder / part,
-                project,
-                symlinks=True,
-                dirs_exist_ok=True,
-                ignore=shutil.ignore_patterns(".git"),  # its history may hold the answer
-            )
-        # Without this, a repository around it, holding the hidden tests, would be the project.
-        subprocess.run(["git", "init", "--quiet", "--template=", project], check=True)
 
 
 def read_suite(suite: Path) -> list[Task]:
     folders = sorted(path for path in suite.iterdir() if path.is_dir())
+    if (suite / "tree").is_dir() and (suite / "hidden").is_dir():
+        raise UsageError(f"{suite} is a task, not a suite.", "Name the folder that it is in.")
     tasks = [_read_task(folder) for folder in folders if not folder.name.startswith((".", "_"))]
     if not tasks:
         raise UsageError(f"{suite} holds no tasks.", _LAYOUT)
@@ -76,18 +74,30 @@ def read_suite(suite: Path) -> list[Task]:
 
 def _read_task(folder: Path) -> Task:
     prompts = [path for path in folder.iterdir() if path.name.lower() == "prompt.md"]
-    prompt = "".join(path.read_text("utf-8-sig", "replace") for path in prompts).strip()
+    own = read_toml(folder / "task.toml", TaskConfig).test
+    projects = read_toml(folder / "tree" / CONFIG_FILE, ProjectConfig).test
+    task = Task(folder, "".join(map(_text_of, prompts)), own or projects or "pytest")
     parts = {
-        "prompt.md": prompt,
+        "prompt.md": task.prompt,
         "tree/": (folder / "tree").is_dir(),
-        "hidden/": _files(folder / "hidden"),
+        "hidden/": task.files("hidden"),
     }
     if missing := [name for name, present in parts.items() if not present]:
         raise UsageError(f"In the task {folder}, {missing[0]} is missing or empty.", _LAYOUT)
-    own = read_toml(folder / "task.toml", TaskConfig).test
-    projects = read_toml(folder / "tree" / CONFIG_FILE, ProjectConfig).test
-    return Task(folder, prompt, own or projects or "pytest")
+    return task
 
 
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_symlink() or path.is_file())
+def _text_of(file: Path) -> str:
+    content = read_bytes(file) or b""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").strip()
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from error
+
+
+def _content_of(path: Path) -> object:
+    if path.is_symlink():
+        return os.readlink(path)
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest(), path.stat().st_mode & stat.S_IXUSR

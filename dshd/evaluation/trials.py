@@ -1,16 +1,22 @@
 """An evaluation's runs: each task, for each model or agent, as often as was asked."""
 
+import fcntl
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from dshd.client import Client
+from dshd.config.paths import Home
 from dshd.evaluation.comparison import entrant_name
+from dshd.evaluation.projects import TaskProjects
 from dshd.evaluation.results import TaskResult
 from dshd.evaluation.runner import Runner, digest
 from dshd.evaluation.suite import Task
-from dshd.wire.errors import UsageError
+from dshd.wire.errors import DshdError, UsageError
 from dshd.wire.options import Options
 
 
@@ -18,6 +24,27 @@ class Trial(NamedTuple):
     task: Task
     entrant: str
     runner: Runner
+
+
+def default_out(suite: Path) -> Path:
+    """A folder in dshd's state that is this suite's own."""
+    return Home.find().state / "evals" / f"{suite.resolve().name}-{digest(suite.resolve())}"
+
+
+@contextmanager
+def sole_use_of(out: Path) -> Iterator[None]:
+    """Two evaluations in one folder would overwrite each other's projects and results."""
+    cure = "Name another folder with --out."
+    with ExitStack() as stack:
+        try:
+            out.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((out / ".lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise DshdError(f"Another `dshd eval` is at work in {out}.", cure) from None
+        except OSError as error:
+            raise DshdError(f"Results cannot be kept in {out}: {error.strerror}.", cure) from error
+        yield
 
 
 def plan(
@@ -37,12 +64,29 @@ def plan(
     return trials
 
 
-def run(trials: Sequence[Trial], jobs: int) -> Iterator[tuple[Trial, TaskResult]]:
-    """Results in the order that they come."""
-    with ThreadPoolExecutor(jobs) as pool:
-        begun = {pool.submit(trial.runner.run, trial.task): trial for trial in trials}
+def stop(trials: Sequence[Trial]) -> None:
+    """Start no more, and cancel what runs."""
+    running = [session for runner in {each.runner for each in trials} for session in runner.stop()]
+    for session in running:
+        with suppress(DshdError):
+            Client().cancel(session)
+
+
+def run(
+    trials: Sequence[Trial], jobs: int, out: Path, on_result: Callable[[Trial, TaskResult], None]
+) -> None:
+    counts = Counter(trial.task for trial in trials)
+    projects = {task: TaskProjects(task, out, runs) for task, runs in counts.items()}
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        begun = {pool.submit(trial.runner.run, projects[trial.task]): trial for trial in trials}
         for future in as_completed(begun):
-            yield begun[future], future.result()
+            on_result(begun[future], future.result())
+    finally:
+        stop(trials)  # after a failure, such as a full disk, the rest would be paid for in vain
+        pool.shutdown()
+        for each in projects.values():
+            each.remove()
 
 
 def _folder(out: Path, entrant: str, repeat: int) -> Path:

@@ -65,6 +65,11 @@ def test_hidden_tests_judge_and_a_second_run_redoes_only_what_was_not_judged(dsh
     assert len(model.bodies) == 1
     assert "Passed 1 of 3 judged (33%)." in shown
     assert "`completed` was wrong in 2 of 3" in shown
+    assert "durations: The agent changed nothing. " in shown
+    assert "tests failed, such as test_durations.py::" in shown
+
+    assert list(dshd.project.glob("results/.projects/*")) == []
+    assert dshd.json("gc", "--older-than", "0", "--dry-run")["spared"] == []
 
 
 @pytest.mark.slow
@@ -88,7 +93,7 @@ def test_models_are_compared_and_more_repeats_add_to_what_is_there(dshd, model, 
     shown = dshd(*command[:4], "--model=idle", "--repeats=2").stdout
     assert len(model.bodies) == 1
     assert "slugify  0/2" in shown
-    assert "<td>slugify<td>0/2" in (dshd.project / "results/report.html").read_text()
+    assert '<td>slugify<td class="none">0/2' in (dshd.project / "results/report.html").read_text()
 
 
 @pytest.mark.slow
@@ -103,10 +108,29 @@ def test_the_agent_may_rename_a_file_that_a_hidden_test_replaces(dshd, model, su
     assert "11 passed" in (dshd.project / "results/slugify/tests.txt").read_text()
 
 
+@pytest.mark.slow
+def test_all_of_a_diff_is_judged_and_tests_that_cannot_run_are_nobodys_failure(dshd, model, suite):
+    shutil.rmtree(suite / "durations")
+    (suite / "median/task.toml").write_text('test = "no-such-runner"')
+    (suite / "slugify/tree/.gitignore").write_text("test_guarded.py")
+    guarded = "def test_it():\n    assert open('.github/workflows/ci.yml').read()\n"
+    (suite / "slugify/hidden/test_guarded.py").write_text(guarded)
+    workflow = "mkdir -p .github/workflows; echo 'on: push' >.github/workflows/ci.yml"
+    large = "seq 100000 >numbers.txt"
+    model.script = agent(
+        slugify=Reply(calls=[bash(f"{FIX_SLUGS}; {workflow}; {large}")]), median=Reply("No.")
+    )
+    report = dshd.json("eval", "suite", "--out", "results", code=1)
+    assert outcomes(report) == {"slugify": "pass", "median": "error"}
+    assert "hidden tests cannot be run" in report["tasks"][0]["why"]
+    assert "3 passed" in (dshd.project / "results/slugify/tests.txt").read_text()
+
+
 def test_ctrl_c_cancels_the_runs_and_counts_them_apart(dshd, model, suite):
     model.script = lambda *_: Reply("Hm", stall=True)
     with dshd.start("eval", "suite", "--json", "--jobs", "1") as running:
         model.wait_for_stall()
+        assert "Another `dshd eval` is at work" in dshd("eval", "suite", code=1).stderr
         running.send_signal(signal.SIGINT)
         report = json.loads(running.communicate()[0])
     assert running.returncode == 130
