@@ -15,7 +15,7 @@ from dshd.environment.builder import TREE_LABEL
 from dshd.environment.project import PROJECT_LABEL
 from dshd.maintenance.containers import DAY, release
 from dshd.maintenance.records import Records, open_records
-from dshd.maintenance.removal import remove_session
+from dshd.maintenance.removal import Removal, removing
 from dshd.sandbox import Backend
 from dshd.sandbox.backend import ContainerInfo, ImageInfo
 from dshd.wire.api import Collect, Freed, Remove, SessionInfo, Spared
@@ -24,6 +24,8 @@ from dshd.wire.events.sandbox import Endpoint
 from dshd.workspace.errors import in_thread
 from dshd.workspace.journal import JOURNAL
 from dshd.workspace.snapshot_repo import bytes_in, delete_store, free_snapshots
+
+_REMOVED_AT_ONCE = 50  # running sessions cannot commit meanwhile
 
 
 async def remove(sessions: Sessions, info: SessionInfo, request: Remove) -> Freed:
@@ -35,7 +37,8 @@ async def remove(sessions: Sessions, info: SessionInfo, request: Remove) -> Free
     async with open_records(sessions) as records:
         job = _Cleaning(sessions, records, request, await records.sessions())
         before = await job.state_size(store)
-        await job.remove(info)
+        async with removing(sessions, records) as removal:
+            await job.remove(removal, info)
         was_last = info.project not in job.projects
         await job.remove_abandoned([Path(info.project)] if was_last else [])
         await job.free_state([info.project], None)
@@ -117,14 +120,15 @@ class _Cleaning:
         """The projects that still have a session."""
         return {info.project for info in self._remaining.values()}
 
-    async def remove(self, info: SessionInfo) -> None:
+    async def remove(self, removal: Removal, info: SessionInfo) -> None:
         attempts = self._attempts[info.id]
         passed_over = await self._records.ranked_attempts(info.id) if attempts else ()
-        await self._remove(info, self._request)
+        await self._remove(removal, info, self._request)
         for attempt in attempts:
             force = self._request.force or attempt.id in passed_over
             with self._sparing(attempt):
-                await self._remove(attempt, self._request.model_copy(update={"force": force}))
+                request = self._request.model_copy(update={"force": force})
+                await self._remove(removal, attempt, request)
 
     @contextmanager
     def _sparing(self, info: SessionInfo) -> Iterator[None]:
@@ -133,13 +137,12 @@ class _Cleaning:
         except Conflict as refusal:
             self.result.spared.append(Spared(session=info.id, why=refusal.cause))
 
-    async def _remove(self, info: SessionInfo, request: Remove) -> None:
+    async def _remove(self, removal: Removal, info: SessionInfo, request: Remove) -> None:
         subtasks = self._subtasks[info.id]
-        state = await self._records.state(info.id)
-        if left := await remove_session(self._sessions, self._records, info, subtasks, request):
-            self._abandoned[left] = state.container.endpoint if state and state.container else None
-            if not self._request.dry_run:
-                self._services.abandoned.add(left)  # its engine may be out of reach for now
+        if left := await removal.add(info, subtasks, request):
+            self._abandoned[left.container] = left.endpoint
+            if not self._request.dry_run:  # its engine may be out of reach for now
+                self._services.abandoned.add(left.container)
         self.result.sessions.append(info.id)
         family = {info.id, *subtasks}
         for session in family:
@@ -153,10 +156,12 @@ class _Cleaning:
 
     async def remove_older(self, than: float) -> None:
         alone = [i for i in self._remaining.values() if i.attempt_of not in self._remaining]
-        for info in alone:
-            if not info.parent and info.updated <= than:
-                with self._sparing(info):
-                    await self.remove(info)
+        old = [info for info in alone if not info.parent and info.updated <= than]
+        for start in range(0, len(old), _REMOVED_AT_ONCE):
+            async with removing(self._sessions, self._records) as removal:
+                for info in old[start : start + _REMOVED_AT_ONCE]:
+                    with self._sparing(info):
+                        await self.remove(removal, info)
 
     async def remove_abandoned(self, spares_of: Collection[Path]) -> None:
         """Remove the containers of removed sessions, and these projects' spares."""
@@ -222,9 +227,11 @@ class _Cleaning:
 
     async def _remove_image(self, image: ImageInfo) -> bool:
         size = await self._backend.images.size(image)
-        if gone := self._request.dry_run or await self._backend.images.remove_unless_used(image):
-            self.result.image_sizes.append(size)
-        return gone
+        with self.result.warning():
+            if self._request.dry_run or await self._backend.images.remove_unless_used(image):
+                self.result.image_sizes.append(size)
+                return True
+        return False
 
     async def free_state(
         self, projects: Collection[str], images: Sequence[ImageInfo] | None
@@ -232,13 +239,23 @@ class _Cleaning:
         if self._request.dry_run:
             return
         trees = None if images is None else {image.labels.get(TREE_LABEL, "") for image in images}
+        holders = await self._holders()
         for root in projects:
             with self.result.warning():
-                await self._free_snapshots(root, trees)
+                await self._free_snapshots(root, holders.get(root, ()), trees)
         with self.result.warning():
             await self._records.shrink()
 
-    async def _free_snapshots(self, root: str, trees: Collection[str] | None) -> None:
+    async def _holders(self) -> dict[str, list[str]]:
+        """Each project's sessions that have a note of held work, even if their log is lost."""
+        holders = defaultdict(list)
+        for name, backup in await anyio.to_thread.run_sync(list, read_backups(self._services.home)):
+            holders[backup.start.project].append(name)
+        return holders
+
+    async def _free_snapshots(
+        self, root: str, holders: Collection[str], trees: Collection[str] | None
+    ) -> None:
         project, store = self._services.projects[Path(root)], self._services.store
         if not project.store.folder.exists():
             return
@@ -249,15 +266,12 @@ class _Cleaning:
                 )
             needed = {i for i, live in self._sessions.alive.items() if str(live.root) == root}
             needed.update(i.id for i in await store.read(lambda base: base.sessions(root, -1)))
-            backups = await anyio.to_thread.run_sync(list, read_backups(self._services.home))
-            needed.update(name for name, backup in backups if backup.start.project == root)
-            await in_thread(free_snapshots, project.store, needed, trees)
+            await in_thread(free_snapshots, project.store, needed.union(holders), trees)
 
     async def delete_stray_stores(self, projects: Collection[str]) -> None:
         """Delete the stores of projects that no session, note of held work or image names."""
         services = self._services
-        backups = await anyio.to_thread.run_sync(list, read_backups(services.home))
-        roots = {*projects, *(backup.start.project for _, backup in backups)}
+        roots = {*projects, *await self._holders()}
         roots.update(info.project for info in await self._records.sessions())
         roots.update(str(live.root) for live in self._sessions.alive.values())
         named = {services.projects[Path(root)].store.folder.name for root in roots}

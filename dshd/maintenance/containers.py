@@ -17,26 +17,40 @@ MOST_STOPPED = 20
 STOPPED_DAYS = 7
 
 _FIRST_SWEEP_SECONDS, _SWEEP_SECONDS = 60, 600
+_LAST_SWEEP_SECONDS = 5  # the longest that it may hold up the daemon's exit
 _LONGEST_BUILD_SECONDS = 3 * 3600
 
 
 async def keep_swept(sessions: Sessions) -> None:
     """Sweep every back end that a log or a client has named, for as long as the daemon runs."""
-    await anyio.sleep(_FIRST_SWEEP_SECONDS)
+    backends = sessions.services.backends
+    try:
+        await anyio.sleep(_FIRST_SWEEP_SECONDS)
+        await _recall_backends(sessions)
+        while True:
+            for backend in backends:
+                with suppress(DshdError):  # there is always a next time
+                    await sweep(sessions, backend)
+            await anyio.sleep(_SWEEP_SECONDS)
+    finally:
+        # Pods would soon end by themselves, and then nobody would be there to delete them.
+        with anyio.move_on_after(_LAST_SWEEP_SECONDS, shield=True):
+            for backend in backends:
+                if sessions.stopping and not backend.durable:
+                    with suppress(DshdError):
+                        await sweep(sessions, backend, is_last=True)
+
+
+async def _recall_backends(sessions: Sessions) -> None:
     backends = sessions.services.backends
     with suppress(DshdError):
         async with open_records(sessions) as records:
             for endpoint in await records.endpoints():
                 with suppress(DshdError):  # `backends` remembers each one that is looked up
                     backends.at(endpoint) if endpoint else backends.named_by(os.environ)
-    while True:
-        for backend in backends:
-            with suppress(DshdError):  # there is always a next time
-                await sweep(sessions, backend)
-        await anyio.sleep(_SWEEP_SECONDS)
 
 
-async def sweep(sessions: Sessions, backend: Backend) -> None:
+async def sweep(sessions: Sessions, backend: Backend, *, is_last: bool = False) -> None:
     """Keep stopped containers only for the sessions that were used last, and lately."""
     stopped = [each for each in await backend.containers() if not each.running]
     if not stopped:
@@ -45,7 +59,7 @@ async def sweep(sessions: Sessions, backend: Backend) -> None:
         owners = await records.owners([container.id for container in stopped])
         owning, since = set(owners.values()), (time.time() - STOPPED_DAYS * DAY) * 1000
         recent = [i.id for i in await records.sessions() if i.id in owning and i.updated > since]
-        kept = {*recent[:MOST_STOPPED], *sessions.alive}
+        kept = set() if is_last else {*recent[:MOST_STOPPED], *sessions.alive}
         for container in stopped:
             if (owner := owners.get(container.id)) not in kept:
                 await release(sessions, records, backend, container, owner)

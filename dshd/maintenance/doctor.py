@@ -50,6 +50,7 @@ class Doctor:
     """Each public method is a check. It returns what it found, or raises a cause and cure."""
 
     def __init__(self, options: Options) -> None:
+        self.waiting_for = ""  # what the check that is under way last said of its progress
         self._options = options
         self._home = Home.find()
         self._backend: Backend | None = None  # once it has answered
@@ -116,7 +117,7 @@ class Doctor:
                 f"The sandbox image{f' from {name}' if name else ''} is not built yet.",
                 "The first task builds it, and so does `dshd exec -- true`.",
             )
-        tag = await backend.images.ensure(name, os.environ, lambda line: None, *additions)
+        tag = await backend.images.ensure(name, os.environ, self._note_wait, *additions)
         free = await self._free_in_sandbox(backend, tag)
         found = f"A sandbox starts from {tag}, with {free / 1e9:,.1f} GB of disk free."
         if free < _LOW_DISK:
@@ -160,11 +161,16 @@ class Doctor:
             raise DshdError(found, _MAKE_ROOM)
         return found
 
+    def _note_wait(self, line: str) -> None:
+        self.waiting_for = line.removesuffix(" Waiting.")
+
     async def _free_in_sandbox(self, backend: Backend, tag: str) -> int:
         ask = "import shutil; print(shutil.disk_usage('/workspace').free)"
         with ungrouped():
             async with anyio.create_task_group() as tasks:
-                sandbox = await Sandbox.create(backend, tasks, tag, self._config.sandbox)
+                sandbox = await Sandbox.create(
+                    backend, tasks, tag, self._config.sandbox, progress=self._note_wait
+                )
                 self._unenforced = sandbox.unenforced
                 try:
                     result = await sandbox.run([*PYTHON, ask])
@@ -175,8 +181,8 @@ class Doctor:
         return int(result.output)
 
 
-async def _outcome(check: Callable[[], Awaitable[str]]) -> Check:
-    name = check.__name__
+async def _outcome(doctor: Doctor, check: Callable[[], Awaitable[str]]) -> Check:
+    name, doctor.waiting_for = check.__name__, ""
     try:
         with anyio.fail_after(_SECONDS):
             return Check(name=name, status="ok", found=await check())
@@ -186,6 +192,9 @@ async def _outcome(check: Callable[[], Awaitable[str]]) -> Check:
         return Check(name=name, status="failed", found=error.cause, cure=error.cure)
     except TimeoutError:
         found, cure = f"No answer came in {_SECONDS} s.", "Check that it runs, and can be reached."
+        if doctor.waiting_for:
+            found = f"It was not done in {_SECONDS} s. {doctor.waiting_for}"
+            cure = "`dshd exec -- true` waits longer."
         return Check(name=name, status="failed", found=found, cure=cure)
 
 
@@ -194,7 +203,7 @@ async def main(options: Options) -> None:
     sandbox = (doctor.engine, doctor.image, doctor.limits)
     settings = (doctor.config, doctor.policy, doctor.secrets, doctor.tracing)
     for check in (doctor.git, *settings, *sandbox, doctor.model, doctor.disk):
-        print(to_json(await _outcome(check)), flush=True)
+        print(to_json(await _outcome(doctor, check)), flush=True)
     os._exit(0)  # a thread may still be waiting for an engine that hangs
 
 

@@ -1,7 +1,9 @@
 """Removing a session from the log, unless that would lose something."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -12,6 +14,7 @@ from dshd.maintenance.containers import DAY
 from dshd.maintenance.records import Records
 from dshd.wire.api import KEPT_DAYS, Remove, SessionInfo
 from dshd.wire.errors import Conflict
+from dshd.wire.events.workspace import Loaded
 from dshd.workspace.losses import only_copies
 from dshd.workspace.pending import pending
 from dshd.workspace.portable.git import GitFailure
@@ -22,24 +25,40 @@ from dshd.workspace.state import State
 from dshd.workspace.values import Scope
 
 
-async def remove_session(
-    sessions: Sessions,
-    records: Records,
-    info: SessionInfo,
-    subtasks: Sequence[str],
-    request: Remove,
-) -> str | None:
-    """Remove the session, or raise `Conflict`. Gives the id of its container, if it has one."""
-    state = await _examine(sessions, records, info, request.force)
-    if not request.dry_run:
-        family = [info.id, *subtasks]
-        with sessions.withdrawing(family):
-            if live := sessions.alive.get(info.id):
-                await live.rest()
-            state = await _examine(sessions, records, info, request.force)  # now it cannot change
-            await records.delete(family)
-        backup_path(sessions.services.home, info.id).unlink(missing_ok=True)
-    return state.container.container if state and state.container else None
+class Removal:
+    """Sessions that are about to leave the log together, since each commit waits for the disk."""
+
+    def __init__(self, sessions: Sessions, records: Records, withdrawn: ExitStack) -> None:
+        self.ids: list[str] = []
+        self._sessions, self._records, self._withdrawn = sessions, records, withdrawn
+
+    async def add(
+        self, info: SessionInfo, subtasks: Sequence[str], request: Remove
+    ) -> Loaded | None:
+        """Take the session, or raise `Conflict`. Gives its container, if it has one."""
+        sessions, family = self._sessions, [info.id, *subtasks]
+        examine = partial(_examine, sessions, self._records, info, request.force)
+        state = await examine()
+        if not request.dry_run:
+            with ExitStack() as withdrawal:
+                withdrawal.enter_context(sessions.withdrawing(family))
+                if live := sessions.alive.get(info.id):
+                    await live.rest()
+                    state = await examine()  # now it cannot change
+                self._withdrawn.push(withdrawal.pop_all())
+            self.ids += family
+        return state.container if state else None
+
+
+@asynccontextmanager
+async def removing(sessions: Sessions, records: Records) -> AsyncIterator[Removal]:
+    """Deletes what was added in the block, unless that fails."""
+    with ExitStack() as withdrawn:
+        yield (removal := Removal(sessions, records, withdrawn))
+        if removal.ids:
+            await records.delete(removal.ids)
+    for session in removal.ids:
+        backup_path(sessions.services.home, session).unlink(missing_ok=True)
 
 
 async def _examine(

@@ -62,6 +62,20 @@ async def test_an_ignored_file_can_still_be_applied_after_the_sweep(harness, mon
     assert (project / "result.csv").read_text() == "42\n"
 
 
+async def test_an_exit_takes_the_containers_that_would_not_last(harness, monkeypatch):
+    sessions = harness.sessions
+    harness.model.script = [Reply(calls=[bash("true")]), Reply("Done.")]
+    await harness.run()
+    await sessions.drain()
+    made = [harness.session.log.view(State).container.container]
+    backend = sessions.services.backends.named_by(harness.env)
+    for durable in (True, False):
+        monkeypatch.setattr(backend, "durable", durable)
+        with anyio.move_on_after(0):
+            await containers.keep_swept(sessions)
+        assert bool(await backend.containers(made)) == durable
+
+
 async def test_a_new_daemon_sweeps_the_engines_that_its_logs_name(harness, monkeypatch):
     sessions = harness.sessions
     harness.model.script = [Reply(calls=[bash("true")]), Reply("Done.")]
