@@ -127,7 +127,9 @@ class Loosen:
     why = "trust me"
 
 
-@pytest.mark.parametrize("answer", [Tighten("deny", "no"), Tighten("ask", "hm"), Loosen(), broken])
+@pytest.mark.parametrize(
+    "answer", [Tighten("deny", "no"), Tighten("ask", "hm"), Loosen(), False, broken]
+)
 async def test_pre_execute_only_ever_tightens(plugged, gates, answer):
     async with plugged(pre_execute=answering(answer)) as harness:
         harness.model.script = [Reply(calls=[alone("a")])]
@@ -172,6 +174,13 @@ async def test_a_plugin_that_raises_is_logged_and_nothing_lands_or_is_lost(plugg
         assert (report.reason, report.landed) == (reason, ())
         assert "oops" in harness.logged(loop.PluginError)[0].message
         assert report.held or harness.session.log.view(Inbox).calls_for_a_turn()
+
+
+@pytest.mark.parametrize("seam", ["request", "turn_stopping"])
+async def test_an_answer_of_the_wrong_type_ends_the_turn(plugged, seam):
+    async with plugged(**{seam: answering(False)}) as harness:
+        assert (await harness.run()).reason == "error"
+        assert len(harness.logged(loop.PluginError)) == 1
 
 
 async def test_an_observer_sees_every_event_in_order_and_cannot_stall_a_turn(plugged):

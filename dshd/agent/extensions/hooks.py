@@ -53,14 +53,14 @@ class HookRunner:
         chosen = Choice()
         for name, plugin in self._at("request"):
             with self._guard(name, "agent/request"):
-                if choice := await plugin.request(
-                    self._where(ahead=1), route.model_copy(deep=True)
-                ):
+                choice = await plugin.request(self._where(ahead=1), route.model_copy(deep=True))
+                if choice is not None:
+                    model = _adapter(str | None).validate_python(choice.model)
                     options = {**chosen.options, **choice.options}
                     if taken := _NOT_SETTINGS.intersection(options):
                         raise ValueError(f"not a setting: {', '.join(sorted(taken))}")
                     json.dumps(options, allow_nan=False)  # it must be fit to log
-                    chosen = Choice(choice.model or chosen.model, options)
+                    chosen = Choice(model or chosen.model, options)
         return chosen
 
     def stream(self, batches: Batches) -> Batches:
@@ -97,7 +97,7 @@ class HookRunner:
             try:
                 with self._guard(name, "tools/pre-execute"):
                     answer = await plugin.pre_execute(self._where(), call)
-                    tighten = answer and Tighten(answer.verdict, str(answer.why))
+                    tighten = None if answer is None else Tighten(answer.verdict, str(answer.why))
             except PluginFailed as error:
                 tighten = Tighten("deny", error.cause)
             if tighten and decision.verdict != "deny":
@@ -129,8 +129,9 @@ class HookRunner:
         inputs = []
         for name, plugin in self._at("turn_stopping"):
             with self._guard(name, "agent/turn-stopping"):
-                if text := await plugin.turn_stopping(self._where()):
-                    inputs.append(str(text))
+                answer = await plugin.turn_stopping(self._where())
+                if text := _adapter(str | None).validate_python(answer):
+                    inputs.append(text)
         return inputs
 
     @property

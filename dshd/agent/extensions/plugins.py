@@ -104,7 +104,7 @@ def _instantiate(name: str) -> Plugin:
         plugin = installed[name].load()()
         if not isinstance(plugin, Plugin):
             raise TypeError("its entry point is not a subclass of Plugin")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise DshdError(
             f"The plugin {name!r} cannot be loaded: {error!r}.",
             "Mend it, or take it out of `plugins` in your config.",
