@@ -17,6 +17,7 @@ from dshd.sandbox.kubernetes.pods import Pods, name_of
 from dshd.sandbox.kubernetes.specs import LINK, PROBE, PodImage
 
 _CONNECT_SECONDS = "1.2"  # a first packet that is lost is sent again after one second
+_ENFORCING_SECONDS = 1  # some network plugins apply a policy only after its pod has started
 _TRIAL_LIMITS = Limits.model_validate({"memory": 64 * MIB, "cpus": 1, "disk": 16 * MIB})
 
 
@@ -87,7 +88,7 @@ class Network:
         if gap := policies.opening(rules, pod["metadata"]["labels"]):
             return gap
         gap = "the control pod cannot reach the canary, so nothing is proven"
-        for _ in range(3):  # a probe may have ended or been evicted, or not listen yet
+        for _ in range(3):  # a probe may have ended, been evicted, or not be listening yet
             with suppress(ContainerGone):
                 canary, control = await self._working_probes(pod, progress)
                 if not policies.admits_all(rules, canary["metadata"]["labels"]):
@@ -95,8 +96,9 @@ class Network:
                 if not await self._reaches(control, PROBE, canary):
                     continue
                 if await self._reaches(pod, LINK, canary):
-                    return "the cluster does not enforce its NetworkPolicies"
-                if await self._reaches(control, PROBE, canary):
+                    gap = "the cluster does not enforce its NetworkPolicies"
+                    await anyio.sleep(_ENFORCING_SECONDS)
+                elif await self._reaches(control, PROBE, canary):
                     return None
             await self._pods.get(name_of(pod))
         return gap
