@@ -116,7 +116,7 @@ def _row(result: TaskResult) -> tuple[str, ...]:
         result.reason or "-",
         result.verdict or "-",
         *(f"{number:,}" for number in (result.files_changed, result.steps, result.attempts)),
-        f"{result.tokens:,}",
+        f"{result.tokens:,}" if result.tokens else "-",
         f"${result.cost:.4f}" if result.cost else "-",
     )
 
@@ -143,5 +143,6 @@ def _show(entrant: Entrant) -> None:
             "yellow",
         )
     spent = [count(suite.steps, "step"), count(suite.attempts, "request")]
-    spent.append(count(suite.usage.input_tokens + suite.usage.output_tokens, "token"))
+    if tokens := sum(result.tokens for result in suite.tasks):  # some servers report none
+        spent.append(count(tokens, "token"))
     say(f"In all: {', '.join([*spent, f'${suite.cost:.4f}'] if suite.cost else spent)}.")

@@ -84,10 +84,16 @@ def findings(comparison: Comparison) -> Iterator[str]:
             yield f"These runs do not show whether {entrant.name} or {first.name} is better."
         else:
             yield f"{entrant.name} does {'better' if gain.low > 0 else 'worse'} than {first.name}."
+    if len({frozenset(_shares(each.results.tasks)) for each in comparison.entrants}) > 1:
+        yield "The pass rates are of different tasks, since some runs were not judged."
 
 
 def show_rate(rate: Estimate | None) -> str:
     return f"{rate.value:.0%} ({rate.low:.0%} to {rate.high:.0%})" if rate else "-"
+
+
+def _show_points(gain: Estimate | None) -> str:
+    return "{:+z.0f} ({:+z.0f} to {:+z.0f})".format(*(100 * n for _, n in gain)) if gain else "-"
 
 
 def summary_table(comparison: Comparison) -> list[Row]:
@@ -114,11 +120,10 @@ def _column(entrant: Entrant, first: str) -> dict[str, str | None]:
     def number(runs: int) -> str | None:
         return f"{runs:,}" if runs else None
 
-    points = "{:+z.0f} ({:+z.0f} to {:+z.0f})"
     return {
         "": entrant.name,
         "Pass rate": show_rate(entrant.rate),
-        f"Points against {first}": gain and points.format(*(100 * figure for _, figure in gain)),
+        f"Points against {first}": _show_points(gain),
         "Tasks judged": share(sum(score.judged > 0 for score in by_task), len(by_task)),
         "Runs passed": share(all_runs.passed, all_runs.judged),
         "Runs not judged": number(len(all_runs.tasks) - all_runs.judged),

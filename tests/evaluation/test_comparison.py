@@ -76,6 +76,7 @@ def test_runs_that_were_not_judged_count_for_nobody():
     assert (new.rate.value, new.against_first.value) == (0.5, 0.5)
     shown = {task: " ".join(map(str, row)) for task, row in score_table(comparison).items()}
     assert shown == {"a": "1/2 1/1", "b": "0/2 1/2", "c": "- 0/2"}
+    assert "different tasks" in [*findings(comparison)][-1]
     assert set(summary_table(comparison)) > {
         ("Tasks judged", "2 of 3", "3 of 3"),
         ("Runs not judged", "2", "1"),

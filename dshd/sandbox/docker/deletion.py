@@ -33,7 +33,7 @@ async def delete_image(reference: str) -> None:
 
 
 def _delete(name: str, digest: str) -> int:
-    registry, path = resolve_repository_name(name.rpartition(":")[0])  # type: ignore[no-untyped-call]
+    registry, path = resolve_repository_name(name.rpartition(":")[0])
     host = "registry-1.docker.io" if registry == INDEX_NAME else registry
     is_local = bool(_LOOPBACK.fullmatch(host))
     url = f"{'http' if is_local else 'https'}://{host}/v2/{path}/manifests/{digest}"
