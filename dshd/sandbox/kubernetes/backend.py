@@ -83,7 +83,7 @@ class KubernetesBackend:
         try:
             return await despite_disruptions(lambda: self._create(origin, limits, labels, progress))
         except CannotStart:
-            self.images.doubt(origin)
+            await self.images.doubt(origin)
             raise
         finally:
             self._creating -= 1

@@ -103,11 +103,12 @@ class KubernetesImages:
         if (saved := self.origins[container].saved) and saved.has_layer:
             await layers.unpack(self._backend, container, self._saved.layer(saved.id))
 
-    def doubt(self, origin: Origin) -> None:
+    async def doubt(self, origin: Origin) -> None:
         """A registry may drop an image. Have this one pushed again, or built again, next time."""
         self._pushed.clear()
-        if origin.saved and origin.image.reference != origin.image.base:
-            self._saved.remove(origin.saved.id)
+        if origin.saved and not origin.saved.has_layer:
+            with suppress(BackendError):  # the pod's own error says more
+                await self._forget(origin.saved)
 
     async def save(self, container: str, tag: str, labels: Mapping[str, str]) -> str:
         origin, image_id = self.origins[container], self._saved.new_id(tag)
@@ -158,12 +159,22 @@ class KubernetesImages:
         return self._saved.layer(saved.id).stat().st_size if saved.has_layer else 0
 
     async def remove_unless_used(self, image: ImageInfo) -> bool:
-        if not self._saved.find(image.id):
+        if not (saved := self._saved.find(image.id)):
             return await self._workshop.images.remove_unless_used(image)
         if await self._pods.matching({IMAGE_LABEL: image.id}):
             return False
-        self._saved.remove(image.id)
+        await self._forget(saved)
         return True
+
+    async def _forget(self, saved: SavedImage) -> None:
+        """There is one try at its registry, since many never let a client delete."""
+        self._saved.remove(saved.id)
+        try:
+            if not saved.has_layer:
+                await self._workshop.delete_pushed(saved.image.reference)
+        except BackendError as error:
+            logging.warning("%s", error)  # only `dshd gc` shows it
+            raise
 
     async def _push(self, tag: str, progress: Progress) -> str:
         """Once for each daemon. It is quick if the registry has the image already."""

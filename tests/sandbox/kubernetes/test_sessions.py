@@ -8,11 +8,12 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 
 from dshd.llm.scripted import Reply
 from tests.support.cli import wait_for
-from tests.support.cluster import ON_CLUSTER, STATE
+from tests.support.cluster import ON_CLUSTER, REGISTRY, STATE
 from tests.support.harness import bash
 
 pytestmark = ON_CLUSTER
@@ -45,6 +46,12 @@ def dshd(own_dshd, namespace):
     return own_dshd
 
 
+def is_in_registry(image):
+    name, tag = image.partition("@")[0].removeprefix(f"{REGISTRY}/").split(":")
+    listed = httpx.get(f"http://{REGISTRY}/v2/{name}/tags/list", trust_env=False).json()
+    return tag in (listed["tags"] or ())
+
+
 @pytest.mark.parametrize("engine", [True, False])
 def test_setup_runs_once_and_its_result_reaches_every_pod(dshd, namespace, model, engine):
     if not engine:
@@ -62,8 +69,10 @@ def test_setup_runs_once_and_its_result_reaches_every_pod(dshd, namespace, model
     checks = {each["name"]: each for each in dshd.json("doctor")}
     assert [checks[name]["status"] for name in ("engine", "image", "limits")] == ["ok"] * 3
     assert ("are built on Docker" in checks["engine"]["found"]) == engine
+    assert is_in_registry(image)
     dshd("gc", "--older-than", "0", "--force")
     assert (namespace.pods(), list(dshd.home.glob("pod-images/*"))) == ({}, [])
+    assert is_in_registry(image) != engine  # the base image stays
 
 
 def test_an_eviction_loses_no_work_that_the_model_was_told_of(dshd, namespace, model):
@@ -79,6 +88,11 @@ def test_an_eviction_loses_no_work_that_the_model_was_told_of(dshd, namespace, m
     assert [each["outcome"] for each in results] == ["ok", "unknown"]
     assert "as they were before the call" in results[1]["content"]
     assert sorted(file.name for file in dshd.project.iterdir()) == ["saved"]
+
+    dshd("exec", "-s", session, "true")
+    assert namespace.pods()
+    dshd("daemon", "stop")
+    assert namespace.pods() == {}
 
 
 @contextmanager
