@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from dshd.presentation.randomness import is_random
+
 MASK = "[masked]"
 
 Span = tuple[int, int]
@@ -73,10 +75,9 @@ _ISSUED = re.compile(
     r"|(?<=hooks\.slack\.com/services/)[\w/]+",
     re.ASCII,
 )
-# A digest in base64 follows its algorithm's name. One in hex never looks random to `_is_random`.
+# A digest in base64 follows its algorithm's name. One in hex never looks random to `is_random`.
 _LONG_WORD = re.compile(r"(?i:(sha-?\d+|md5|h1)[-:=])?([A-Za-z0-9+/_-]{24,}={0,2})")
 _LONGEST_TOKEN = 256  # a longer string is encoded data
-_READABLE = re.compile(r"[a-z]{3,}|[A-Z]{5,}|[0-9a-f]{8,}")
 _NOT_TEXT = {"callId", "images"}
 
 
@@ -181,15 +182,5 @@ def _assigned(named: re.Match[str], *, in_command: bool) -> Iterator[Span]:
 def _by_shape(text: str) -> Iterator[Span]:
     yield from (found.span() for found in _ISSUED.finditer(text))
     for found in _LONG_WORD.finditer(text):
-        if not found[1] and len(found[2]) <= _LONGEST_TOKEN and _is_random(found[2]):
+        if not found[1] and len(found[2]) <= _LONGEST_TOKEN and is_random(found[2]):
             yield found.span(2)
-
-
-def _is_random(word: str) -> bool:
-    """Whether it mixes cases and digits, and little of it reads as words, as names and paths do."""
-    upper, lower, digits = (
-        sum(map(kind, word)) for kind in (str.isupper, str.islower, str.isdigit)
-    )
-    readable = sum(map(len, _READABLE.findall(word)))
-    mixed = digits > 0 and min(upper, lower) > len(word) / 6
-    return mixed and upper + lower + digits > len(word) * 0.88 and readable < len(word) / 2
