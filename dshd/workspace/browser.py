@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
 
 from dshd.workspace.disk import Disk
+from dshd.workspace.inventory import Inventory, inventory
 from dshd.workspace.portable.git import checked, split
 from dshd.workspace.portable.objects import FOLDER, Object, parse_tree
 from dshd.workspace.portable.stamps import Folders
@@ -55,7 +56,7 @@ class DiskBrowser:
 
     @cached_property
     def _in_use(self) -> set[str]:
-        return folders_of({path[: path.rfind("/") + 1] for path in self._chosen})
+        return folders_of(self._chosen)
 
     def _resolved(self, path: str) -> str:
         root = self._disk.root
@@ -101,12 +102,20 @@ class Contents:
         self._texts: dict[str, str] = {}
 
     @cached_property
-    def files(self) -> dict[str, Entry]:
-        return self._trees.entries(self.tree)
+    def _inventory(self) -> Inventory:
+        return inventory(self._trees, self.tree)
 
-    @cached_property
+    @property
+    def files(self) -> Mapping[str, Entry]:
+        return self._inventory.files
+
+    @property
     def folders(self) -> set[str]:
-        return {"", *folders_of(self.files)}
+        return self._inventory.paths.folders
+
+    def named(self, pattern: str) -> tuple[str, ...]:
+        """The files whose name, without its folder, is all matched by this regular expression."""
+        return self._inventory.paths.named(pattern)
 
     def text(self, path: str) -> str:
         """Empty if there is no such file."""

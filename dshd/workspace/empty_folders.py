@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dshd.workspace.portable.git import split
+from dshd.workspace.inventory import inventory
 from dshd.workspace.portable.listing import is_litter
 from dshd.workspace.portable.stamps import Folders
 from dshd.workspace.projects import Project
@@ -15,7 +15,7 @@ def empty_folders(project: Project, scope: Scope, tree: str) -> list[str]:
     A folder is passed over if a new file in it would be kept out of the sandbox.
     """
     host = project.host
-    in_tree = {"", *split(project.store.git.run("ls-tree", "-rdz", "--name-only", tree))}
+    in_tree = inventory(project.store, tree).paths.folders
     empty, level = [], [""]
     while level:
         probes = {f"{folder}/file": folder for folder in level if folder not in in_tree}

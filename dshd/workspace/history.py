@@ -10,8 +10,9 @@ from functools import cache, cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from dshd.workspace.git_view import GitView
+from dshd.workspace.inventory import inventory
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
-from dshd.workspace.portable.objects import format_tree, parse_tree, write_object
+from dshd.workspace.portable.objects import format_tree, parse_differences, parse_tree, write_object
 from dshd.workspace.projects import Project
 from dshd.workspace.trees import EMPTY, EMPTY_BLOB, Trees, parents
 from dshd.workspace.values import Scope
@@ -142,7 +143,7 @@ class History:
         blobs = host.private_blobs() & {version.blob for version in self._versions}
         if not (paths or blobs):
             return set()
-        current = self._project.store.entries(self._base)
+        current = inventory(self._project.store, self._base).files
         public = {EMPTY_BLOB, *(entry.blob for entry in current.values())}
         # A name leads to its blobs and to its renames, and a blob to its names that are now gone.
         leads: defaultdict[str, set[str]] = defaultdict(set)
@@ -215,8 +216,7 @@ def _changed_since(
     """The versions in `tip` that `base` lacks, and the paths that it lacks altogether."""
     git = Git.repository(root).borrowing(f"{store}/objects")
     raw = git.run("diff-tree", "-r", "-z", "--no-renames", "--diff-filter=a", tip, base)
-    fields = split(raw)
-    gone = [path for record, path in zip(fields[::2], fields[1::2], strict=True) if "D" in record]
+    gone = [each.path for each in parse_differences(raw) if not int(each.new_mode)]
     return frozenset(_versions(raw, old_only=True)), gone
 
 
@@ -242,9 +242,7 @@ def _compare(root: str, tips: tuple[str, ...], *flags: str) -> bytes:
 
 
 def _versions(raw: bytes, *, old_only: bool = False) -> Iterator[Version]:
-    fields = split(raw)
-    for record, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old, new, _ = record[1:].split()
+    for path, old_mode, new_mode, old, new in parse_differences(raw):
         if old_mode not in _NO_FILE:
             yield Version(path, old)
         if new_mode not in _NO_FILE and not old_only:

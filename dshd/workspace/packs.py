@@ -9,7 +9,8 @@ from typing import IO
 
 from dshd.config.limits import TreeLimits
 from dshd.workspace.errors import TransferFailed
-from dshd.workspace.portable.git import Git, GitFailure, checked, joined
+from dshd.workspace.portable.git import Git, GitFailure, checked
+from dshd.workspace.portable.objects import packing
 from dshd.workspace.snapshot_repo import SnapshotRepo
 from dshd.workspace.trees import EXECUTABLE, FILE, SYMLINK, Trees
 
@@ -26,8 +27,8 @@ def refusal(reason: str) -> TransferFailed:
 
 
 def pack(store: SnapshotRepo, trees: Iterable[str], holding: str | None, into: IO[bytes]) -> None:
-    wants = joined([*trees, *([f"^{holding}"] if holding else [])], "\n")
-    store.git.run("pack-objects", "--revs", "--stdout", "--window=0", feed=wants, into=into)
+    command, feed = packing(store.git, dict.fromkeys(trees, holding))
+    store.git.run(*command, feed=feed, into=into)
 
 
 def admit(

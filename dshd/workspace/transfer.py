@@ -120,7 +120,9 @@ class Transfer:
         holding, renew = None, None
         if preloaded:
             holding = preloaded.tree
-            renew = {"history": preloaded.head != filled.head, "index": not preloaded.indexed}
+            # Only a session takes snapshots, for which it pays to read all of an image's files.
+            refreshes = for_session and not preloaded.indexed
+            renew = {"history": preloaded.head != filled.head, "index": refreshes}
         gaps = await self._send(
             tree, base, holding, mirror, anew=not preloaded, renew=renew, folders=folders
         )

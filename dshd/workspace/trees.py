@@ -10,14 +10,11 @@ from typing import IO, NamedTuple
 
 from dshd.wire.events.workspace import Status
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
-from dshd.workspace.portable.objects import READING, Object, look_up
+from dshd.workspace.portable.objects import COMPARING, READING, Object, differences, look_up
 
 FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
 EMPTY = hashlib.sha1(b"tree 0\0", usedforsecurity=False).hexdigest()  # git always has this tree
 EMPTY_BLOB = hashlib.sha1(b"blob 0\0", usedforsecurity=False).hexdigest()
-
-_COMPARING = ("diff-tree", "-r", "-z", "--no-renames", "--stdin")
-_END = b"/\n"  # diff-tree repeats a line that names no object, and no path begins like this one
 
 
 class Entry(NamedTuple):
@@ -51,7 +48,8 @@ def parents(path: str) -> Iterator[str]:
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
-    return {folder for path in paths for folder in parents(path)}
+    nearest = {path[: path.rfind("/") + 1] for path in paths}
+    return {folder for path in nearest for folder in parents(path)}
 
 
 def under(paths: Iterable[str], places: Collection[str]) -> list[str]:
@@ -80,20 +78,11 @@ class Trees:
     def _compare(self, old: str, new: str) -> Deltas:
         if old == new:
             return {}
-        question, answer = f"{old} {new}\n".encode(), bytearray()
-        with self.dialogue(*_COMPARING) as (questions, answers):
-            questions.write(question + _END)
-            questions.flush()
-            while not (answer.endswith(b"\0" + _END) or answer == question + _END):
-                answer += (line := answers.readline())
-                if not (line and answer.startswith(question)):
-                    raise GitFailure(f"the tree {old} or {new} is missing or damaged")
-        fields = split(bytes(answer[len(question) :]))
-        deltas = {}
-        for record, path in zip(fields[::2], fields[1::2], strict=True):
-            old_mode, new_mode, old_blob, new_blob, _ = record[1:].split()
-            deltas[path] = Delta(_entry(old_mode, old_blob), _entry(new_mode, new_blob))
-        return deltas
+        with self.dialogue(*COMPARING) as streams:
+            return {
+                each.path: Delta(_entry(each.old_mode, each.old), _entry(each.new_mode, each.new))
+                for each in differences(*streams, old, new)
+            }
 
     def entries(self, tree: str) -> dict[str, Entry]:
         entries = {}

@@ -22,7 +22,7 @@ from .git import Git, GitFailure, create_repository, joined, split, write_whole
 from .index import Index, TooLarge
 from .listing import Lister, Listing, is_litter
 from .mirror import EXCLUDE, AgentsRepository
-from .objects import READING, look_up
+from .objects import READING, look_up, packing
 from .shelf import build_output, created_since, store_shelf, within_limits
 from .stamps import first_line
 
@@ -69,12 +69,12 @@ class Guest:
             self._index.check_out(holding, unfinished)
             holding = unfinished
         write_whole(self._target, tree)
-        self._index.check_out(holding, tree)
+        is_reindexed = self._index.check_out(holding, tree) or bool(renew and renew["index"])
         for folder in self._request["folders"]:
             with suppress(OSError):  # the tree may have a file in its place
                 os.makedirs(os.path.join(self._root, folder))
         if base := self._request["base"]:
-            self._follow_user(base, tree, holding)
+            self._follow_user(base, tree, is_reindexed)
         if renew or not os.path.exists(self._handed_over):
             write_whole(self._handed_over, "")
         write_whole(self._surveyed, "")
@@ -118,7 +118,10 @@ class Guest:
         unkept = (m[0] if (m := build_output(path)) else path for path in ignored.keys() - {*kept})
         left_out = {**dict.fromkeys(listing.unreadable, "unreadable"), **self._index.left_out}
         left_out.update(dict.fromkeys(sorted(unkept), "too-large"))
-        new = [each for each in (tree, shelf) if each and each not in (holding, held_shelf)]
+        sent = {shelf: held_shelf, tree: holding}
+        new = {
+            each: old for each, old in sent.items() if each and each not in (holding, held_shelf)
+        }
         if new:
             with batch(self._store, *READING) as streams:
                 if look_up(*streams, holding).kind != "tree":
@@ -129,7 +132,7 @@ class Guest:
         left_on = repository.other_branch() if rolled_back else None
         self._answer({"tree": tree, "shelf": shelf, "left_on": left_on, **found})
         if new:
-            self._send_pack(repository.objects, new, filter(None, [holding, held_shelf]))
+            self._send_pack(repository.objects, new)
 
     def survey(self) -> None:
         """Name the files made since the last survey, and the branches that were left behind."""
@@ -162,7 +165,7 @@ class Guest:
                     folders.append(path[:-1])
         return folders[:_MOST_NAMED]
 
-    def _follow_user(self, base: str, tree: str, holding: str | None) -> None:
+    def _follow_user(self, base: str, tree: str, is_reindexed: bool) -> None:
         repository, news = self._repository, self._request["mirror"]
         if "branch" not in repository.facts | news:
             raise GitFailure("the user's history is missing")
@@ -171,11 +174,11 @@ class Guest:
         if size := self._request["mirror_size"]:
             self._receive(repository.history, size)
         with suppress(GitFailure, OSError):  # the agent may do as it likes with its repository
-            repository.update(base, news, has_held_work=tree != base, has_new_files=tree != holding)
+            repository.update(base, news, has_held_work=tree != base, has_new_files=is_reindexed)
 
-    def _send_pack(self, git: Git, trees: Iterable[str], held: Iterable[str]) -> None:
-        wants = joined([*trees, *(f"^{tree}" for tree in held)], "\n")
-        with git.streaming("pack-objects", "--revs", "--stdout", "--window=0") as (feed, pack):
+    def _send_pack(self, git: Git, trees: dict[str, str | None]) -> None:
+        command, wants = packing(self._store, trees)
+        with git.streaming(*command) as (feed, pack):
             with feed:
                 feed.write(wants)
             while data := pack.read(LARGEST_PIECE):

@@ -12,8 +12,9 @@ from collections.abc import Callable, Collection, Hashable, Set
 from contextlib import suppress
 from typing import NamedTuple
 
+from .batch import batch
 from .git import Git, GitFailure, checked, joined, split, write_whole
-from .objects import with_contents
+from .objects import COMPARING, READING, differences, look_up, with_contents
 from .stamps import file_stamp
 
 # Git compares times to the second, so it would miss a second edit of a file this new.
@@ -43,6 +44,15 @@ def count_files(store: Git) -> int:
     with suppress(OSError), open(os.path.join(store.folder, "index"), "rb") as index:
         return int.from_bytes(index.read(12)[8:], "big")
     return 0
+
+
+def scratch_index(store: Git) -> str:
+    """The place for an index that is used once, with nothing left there from before."""
+    index = f"{store.folder}/scratch-index"
+    for path in (index, f"{index}.lock"):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+    return index
 
 
 class Index:
@@ -123,11 +133,14 @@ class Index:
         self._write_notes(tree, recent)
         return tree
 
-    def check_out(self, holding: str | None, tree: str) -> None:
-        """Change the files that differ between `holding`, which the folder has, and `tree`."""
+    def check_out(self, holding: str | None, tree: str) -> bool:
+        """Change the files that differ between `holding`, which the folder has, and `tree`.
+
+        False if that left the index as it was.
+        """
         indexed, recent = self._read_notes()
-        if indexed and holding == tree:
-            return
+        if indexed and holding and (holding == tree or self._write_edits(indexed, holding, tree)):
+            return False
         self._unlock()
         self._write_notes(None, recent)
         if holding and holding != indexed:
@@ -136,6 +149,7 @@ class Index:
             trees = filter(None, [holding, tree])
             self.git.using(_CHECKOUT_WORKERS).run("read-tree", "--reset", "-u", *trees)
         self._write_notes(tree, recent)
+        return True
 
     def reset(self, tree: str) -> None:
         """Undo all that was done to the files of `tree`."""
@@ -174,6 +188,23 @@ class Index:
             files[path] = "100755" if status.st_mode & stat.S_IXUSR else "100644", content
         durable = not self._in_sandbox
         return with_contents(self._store, tree, files, durable=durable) if files else tree
+
+    def _write_edits(self, indexed: str, holding: str, tree: str) -> bool:
+        """If only the content of a few files differs, write those, and leave the index behind."""
+        with batch(self._store, *COMPARING) as streams:
+            changed = differences(*streams, holding, tree)
+        if len(changed) > _MOST_EDITS or any(d.old_mode != d.new_mode for d in changed):
+            return False
+        with batch(self._store, *READING) as streams:
+            # Git takes a file with other line ends for changed, until its index is made anew.
+            if any(b"\r" in look_up(*streams, each.new).content for each in changed):
+                return False
+        self._write_notes(indexed, [*{*self._read_notes()[1], *(each.path for each in changed)}])
+        git = self._store.over(self._root, scratch_index(self._store))
+        entries = joined(f"{each.new_mode} {each.new}\t{each.path}" for each in changed)
+        git.run("update-index", "-z", "--index-info", feed=entries)
+        git.run("checkout-index", "--all", "--force")
+        return True
 
     def _mark_checked(self, looked: float, tree: str, stale: set[str]) -> None:
         """Git reads each file that is as new as the index, at every look. After that second is

@@ -26,6 +26,7 @@ _INCLUDE = "[include]\npath = users-config\n"
 _INDEX_FACTS = {"head", "staged", "intended", "unwatched", "settings"}
 _IN_PROGRESS = ("rebase-merge", "rebase-apply", "sequencer", "MERGE_HEAD", "CHERRY_PICK_HEAD")
 _MOST_SETTLED = 20
+_CHECKSUM_BYTES = 20
 
 
 class AgentsRepository:
@@ -189,11 +190,13 @@ class AgentsRepository:
             os.unlink(f"{self._folder}/index.lock")
         self._git.run("read-tree", "--reset", tree)
 
-    def _index_stamp(self) -> list[int]:
-        with suppress(FileNotFoundError):
-            status = os.stat(f"{self._folder}/index")
-            return [status.st_ino, status.st_ctime_ns]
-        return []
+    def _index_stamp(self) -> str:
+        """Its checksum, which is the same in each container of an image."""
+        with suppress(OSError), open(f"{self._folder}/index", "rb") as index:
+            index.seek(-_CHECKSUM_BYTES, os.SEEK_END)
+            if any(checksum := index.read()):  # a setting makes git leave it out
+                return checksum.hex()
+        return os.urandom(_CHECKSUM_BYTES).hex()
 
 
 def _clashes(ref: str, others: Iterable[str]) -> bool:

@@ -8,21 +8,70 @@ import re
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import IO, NamedTuple
 
 from .batch import batch
-from .git import Git, GitFailure, joined
+from .git import Git, GitFailure, joined, split
 
 READING = ("cat-file", "--batch", "--follow-symlinks")
+COMPARING = ("diff-tree", "-r", "-z", "--no-renames", "--stdin")
 FOLDER = "40000"
 
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+_END = b"/\n"  # diff-tree repeats a line that names no object, and no path begins like this one
+_MOST_NAMED = 100  # objects; with more, it pays to look for those that only moved
 
 
 class Object(NamedTuple):
     kind: str  # such as "blob" or "tree"
     content: bytes
+
+
+class Difference(NamedTuple):
+    """A side that has nothing at the path has a mode and an id of zeros."""
+
+    path: str
+    old_mode: str
+    new_mode: str
+    old: str
+    new: str
+
+
+def parse_differences(raw: bytes) -> Iterator[Difference]:
+    """From the output of `diff-tree -z --no-renames`."""
+    fields = split(raw)
+    for at in range(0, len(fields), 2):
+        yield Difference(fields[at + 1], *fields[at][1:].split()[:4])
+
+
+def differences(questions: IO[bytes], answers: IO[bytes], old: str, new: str) -> list[Difference]:
+    """Ask a git that was started with `COMPARING` about two trees, by their ids."""
+    question, answer = f"{old} {new}\n".encode(), bytearray()
+    questions.write(question + _END)
+    questions.flush()
+    while not (answer.endswith(b"\0" + _END) or answer == question + _END):
+        answer += (line := answers.readline())
+        if not (line and answer.startswith(question)):
+            raise GitFailure(f"the tree {old} or {new} is missing or damaged")
+    return list(parse_differences(bytes(answer[len(question) :])))
+
+
+def packing(store: Git, trees: Mapping[str, str | None]) -> tuple[list[str], bytes]:
+    """The git command, and its input, for a pack of trees, each less one that the receiver has.
+
+    Left to itself, git would read all of those, however little has changed.
+    """
+    command, held = ["pack-objects", "--stdout", "--window=0"], [*filter(None, trees.values())]
+    if len(held) == len(trees):
+        with suppress(GitFailure), batch(store, *COMPARING, "-t") as streams:
+            changed = (
+                d for tree, old in trees.items() for d in differences(*streams, str(old), tree)
+            )
+            if len(new := [each.new for each in changed if int(each.new_mode)]) <= _MOST_NAMED:
+                return command, joined([*trees, *new], "\n")
+    return [*command, "--revs"], joined([*trees, *(f"^{tree}" for tree in held)], "\n")
 
 
 def look_up(questions: IO[bytes], answers: IO[bytes], name: str) -> Object:

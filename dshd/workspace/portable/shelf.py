@@ -14,7 +14,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from .git import Git, GitFailure, joined, split
+from .index import scratch_index
 from .listing import is_litter
+from .objects import parse_differences
 from .stamps import Folders, ask_refs
 
 MOST_BYTES, MOST_FILES = 100 * 10**6, 5000
@@ -183,8 +185,8 @@ class Repository:
 
     def _differing(self, old: str, new: str) -> dict[str, list[str]]:
         """The two modes and the two blobs at each path."""
-        fields = split(self.objects.call("diff-tree", "-r", "-z", "--no-renames", old, new).stdout)
-        return {fields[at + 1]: fields[at][1:].split()[:4] for at in range(0, len(fields), 2)}
+        raw = self.objects.call("diff-tree", "-r", "-z", "--no-renames", old, new).stdout
+        return {path: sides for path, *sides in parse_differences(raw)}
 
     def _ask(self, *args: str) -> list[str]:
         done = self._git.call(*args, timeout=60)
@@ -195,11 +197,8 @@ def store_shelf(git: Git, root: str, files: Collection[str], refs: Collection[st
     """The shelf with these files and the index lines `refs`. None if it would be empty."""
     if not (files or refs):
         return None
-    index = f"{git.folder}/shelf-index"
+    index = scratch_index(git)
     git, lines = git.over(root, index), list(refs)
-    for path in (index, f"{index}.lock"):
-        with suppress(FileNotFoundError):
-            os.unlink(path)
     if readable := [path for path in files if os.access(f"{root}/{path}", os.R_OK)]:
         git.run("update-index", "--add", "--remove", "-z", "--stdin", feed=joined(readable))
         lines += (line.replace("\t", "\tfiles/", 1) for line in split(git.run("ls-files", "-zs")))
