@@ -33,8 +33,6 @@ from dshd.wire.events.loop import StepEnd, StepStart
 from dshd.wire.events.policy import PolicyError, PolicyLoaded
 from dshd.wire.events.session import InboxQueued
 from dshd.workspace import Changes, Containers, SessionSandbox, Workspace, destination
-from dshd.workspace.notices import describe_arrival
-from dshd.workspace.state import State
 from dshd.workspace.trees import parents
 
 Admit = Callable[[Sandbox], Awaitable[None]]  # readies a sandbox for the turn's commands
@@ -125,8 +123,12 @@ async def open_context(basis: TurnBasis, stack: AsyncExitStack) -> TurnContext:
     workspace = Workspace(project, log, config.scope, tell, basis.session_sandbox, containers)
     if lead:
         await workspace.bring_in_like(lead.workspace)
-    elif news := describe_arrival(await workspace.bring_in(basis.number, changes.source)):
+    elif news := await workspace.start_bringing_in(basis.number, changes.source, stack):
         tell(news)
+    if workspace.is_arriving:
+        basis.show_progress("Copying the project's files. Only its first session takes this long.")
+    if config.project.setup:  # no model is paid until that is known to work
+        await workspace.wait_for_files()
     baseline = await changes.update_baseline()
 
     spec = EnvironmentSpec(
@@ -141,7 +143,7 @@ async def open_context(basis: TurnBasis, stack: AsyncExitStack) -> TurnContext:
     environment = await Environment.open(
         spec,
         ProjectFiles(project, log, workspace.transfer, project.guard(config.scope)),
-        baseline if spec.needs_image else log.view(State).base,
+        baseline,
         runner=SetupRunner(log, services.store, admit, basis.show_progress),
         backend=backend,
         tasks=services.tasks,

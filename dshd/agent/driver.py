@@ -1,7 +1,7 @@
 """Runs one turn: an agent works, its work is evaluated, and then it lands or is held."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 import anyio
@@ -14,10 +14,12 @@ from dshd.agent.outcome.evaluate import Evaluation, Hold, evaluate
 from dshd.agent.outcome.land import VerdictState, land_or_hold
 from dshd.log.progress import Progress
 from dshd.log.session import SessionLog
-from dshd.wire.errors import ungrouped
+from dshd.wire.errors import DshdError, ungrouped
 from dshd.wire.events.loop import EndReason, TurnEnd, TurnStart
 from dshd.wire.events.verify import HandedBack
 from dshd.wire.options import Options
+from dshd.workspace import Pending
+from dshd.workspace.trees import EMPTY
 
 
 @dataclass
@@ -57,12 +59,14 @@ async def drive(start_agent: StartAgent, basis: TurnBasis) -> EndReason:
         with basis.cancellation.interruptible():
             context = await open_context(basis, stack)
             agent = await start_agent(context)
+            if not agent.starts_before_copy:
+                await context.workspace.wait_for_files()
         if basis.cancellation.requested:
             return ABORTED
         with ungrouped():
             async with anyio.create_task_group() as ahead:
                 if agent.tested == "always":
-                    ahead.start_soon(context.tests.run_ahead)
+                    ahead.start_soon(_test_ahead, context)
                 reason, evaluation = await _attempt_and_repair(context, agent)
                 ahead.cancel_scope.cancel()
         cut_short = evaluation.landable.deltas or (
@@ -78,9 +82,15 @@ async def drive(start_agent: StartAgent, basis: TurnBasis) -> EndReason:
                 "choice", f"It is an attempt for session {lead.log.id}."
             )
         await land_or_hold(context.changes, evaluation, basis.config.options.apply)
-        if not (basis.cancellation.requested or lead):
+        if not (basis.cancellation.requested or lead or context.workspace.is_arriving):
             context.environment.keep_ready()
         return reason
+
+
+async def _test_ahead(context: TurnContext) -> None:
+    with suppress(DshdError):  # whatever needs the files or the result will meet the same
+        await context.workspace.wait_for_files()
+        await context.tests.run_ahead()
 
 
 async def _attempt_and_repair(context: TurnContext, agent: Agent) -> tuple[EndReason, Evaluation]:
@@ -111,6 +121,11 @@ async def _attempt(
         reason = await agent.run(feedback)
     except Exception as error:  # its work must still be saved
         reason = reason_for(error)
+    if reason.kind == "completed":
+        with context.cancellation.interruptible():
+            await context.workspace.wait_for_files()
+    if context.workspace.is_arriving:  # so no tool has had the files, and there is no work
+        return ABORTED if reason.kind == "completed" else reason, Evaluation(Pending(EMPTY, EMPTY))
     hold: Hold | None = None
     if agent.hold:
         hold = "choice", agent.hold

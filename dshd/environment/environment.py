@@ -40,8 +40,8 @@ class Environment:
     def __init__(
         self, builder: ImageBuilder, built: ProjectImage | None, spares: Spares, most_spares: int
     ) -> None:
-        """`built` is None unless the project's `setup` or `env` needs an image."""
-        self.image = builder.tag if built else builder.spec.base
+        """`built` is None unless the project has a `setup`."""
+        self.image = builder.tag if built or builder.spec.config.env else builder.spec.base
         self._builder, self._built = builder, built
         self._spares, self._most_spares = spares, most_spares
         self._spec, self._files, self._runner = builder.spec, builder.files, builder.runner
@@ -51,6 +51,7 @@ class Environment:
             self._image_id,
             self._spec.hiding,
             self._spec.config.include,
+            list(self._spec.config.env.items()),
             self._spec.time_zone,
         )
         self._spare_kind = (builder.backend, self._spec.limits, contents)
@@ -70,11 +71,11 @@ class Environment:
         spares: Spares,
         most_spares: int,
     ) -> Self:
-        """Find or build the image that `spec` calls for, from `tree`, which is the user's own."""
+        """Find or build the image that `setup` calls for, from `tree`, which is the user's own."""
         inputs = await in_thread(setup_inputs, files.project.store, tree, spec.config.setup)
         builder = ImageBuilder(spec, files, runner, backend, tasks, tree, inputs)
         return cls(
-            builder, await builder.ensure() if spec.needs_image else None, spares, most_spares
+            builder, await builder.ensure() if spec.config.setup else None, spares, most_spares
         )
 
     def with_image_of(self, other: "Environment") -> "Environment":
@@ -87,7 +88,8 @@ class Environment:
         """A hash that changes whenever a command could give another result on the same tree."""
         services = [(name, each.model_dump()) for name, each in self._spec.config.services.items()]
         limits, secrets = self._spec.limits.model_dump(), self._spec.keyring.facts
-        return digest(self._image_id, services, limits, self._spec.time_zone, *secrets)
+        env = list(self._spec.config.env.items())
+        return digest(self._image_id, env, services, limits, self._spec.time_zone, *secrets)
 
     @asynccontextmanager
     async def test_sandbox(self, tree: str) -> AsyncIterator[Sandbox]:
@@ -98,7 +100,10 @@ class Environment:
         """
         image = await self._image_for_tests(tree)
         if image is self._built:
-            unused = await self._take_spare() or await self._start({})
+            # A spare first reads all of an image's files, which only a session gains from.
+            passes = self._is_large and self._spares.is_half_made(self._root)
+            spare = None if passes and await self._usual_image() else await self._take_spare()
+            unused = spare or await self._start({})
         else:
             unused = await self._builder.start(image, {})
         sandbox = unused.sandbox
@@ -141,11 +146,16 @@ class Environment:
     def _is_large(self) -> bool:
         return count_files(self._files.project.store.git) >= MANY_FILES
 
+    @property
+    def _of_files(self) -> ImageBuilder:
+        """With no `setup`, an image has only the user's files, to spare copying them."""
+        return replace(self._builder, tree=self._files.host_tree)
+
+    async def _usual_image(self) -> ProjectImage | None:
+        return self._built or (await self._of_files.find() if self._is_large else None)
+
     async def _start(self, labels: dict[str, str]) -> UnusedSandbox:
-        image = self._built
-        if not image and self._is_large:
-            image = await self._builder.find()
-        return await self._builder.start(image, labels)
+        return await self._builder.start(await self._usual_image(), labels)
 
     def _keep_spare(self) -> None:
         tree = self._files.host_tree
@@ -200,7 +210,7 @@ class Environment:
 
     async def _build_in_background(self) -> None:
         try:
-            await self._builder.ensure()
+            await self._of_files.ensure()
         except DshdError:
             pass  # the image would only have saved time
         except Exception:

@@ -52,10 +52,6 @@ class EnvironmentSpec:
     time_zone: str = "UTC"
     keyring: Keyring = field(default_factory=Keyring)
 
-    @property
-    def needs_image(self) -> bool:
-        return bool(self.config.setup or self.config.env)
-
 
 @dataclass(frozen=True)
 class ProjectFiles:

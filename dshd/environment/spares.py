@@ -64,6 +64,9 @@ class Spares:
         finally:
             spare.released.set()
 
+    def is_half_made(self, project: Path) -> bool:
+        return project in self._spares and not self._spares[project].made.is_set()
+
     @property
     def projects(self) -> list[Path]:
         return list(self._spares)

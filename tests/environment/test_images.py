@@ -49,7 +49,7 @@ async def test_what_setup_leaves_is_there_to_use_but_never_lands(place):
 
 async def test_a_later_session_has_todays_files_and_history(place):
     place.write({"a": "1\n", "b": "1\n"})
-    place.configure('[env]\nPATH = "/x:$PATH"\nWORD = "$$5 in $HOME"')
+    place.configure('[env]\nPATH = "/x:$PATH"\nWORD = "$$5 in $HOME"', setup="true")
     place.commit("first")
     place.write({"a": "2\n"})
     look = "cat a b c 2>/dev/null; git status --short; git log --format=%s | cut -c-10"
@@ -66,7 +66,7 @@ async def test_a_later_session_has_todays_files_and_history(place):
 
 async def test_a_file_that_is_kept_out_later_is_in_no_image_that_a_session_gets(place):
     place.write({"one": "first secret", "two": "second secret"})
-    place.configure('[env]\nA = "1"')
+    place.configure(setup="true")
     stored = "git cat-file --batch-all-objects --batch | grep -ao '[a-z]* secret' | sort"
     assert await place.session().turn(stored) == "first secret\nsecond secret\n"
 
