@@ -40,7 +40,7 @@ def install_hooks(contents: Contents) -> set[str]:
     """The files that a tree's manifests name as hooks, and the modules that only those use."""
     hooks: set[str] = set()
     packages = []
-    for path in contents.files:
+    for path in contents.named(r"package\.json|(?:pyproject|Cargo)\.toml|(?:setup|\w+_build)\.py"):
         folder, name = posixpath.split(path)
         if name == "package.json":
             packages.append((_LIFECYCLE, folder))

@@ -98,7 +98,9 @@ class Layout:
 
     @cached_property
     def _shadowing(self) -> Shadowing:
-        return Shadowing(self._before, self._test_files, self._reach.folders, self._installed)
+        return Shadowing(
+            self._before, lambda: self._test_files, self._reach.folders, self._installed
+        )
 
     def _serves_tests(self, path: str) -> bool:
         return self._is_test_or_setting(path) or self._is_support(path)

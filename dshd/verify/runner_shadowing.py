@@ -3,7 +3,7 @@
 import json
 import posixpath
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -25,17 +25,21 @@ class Shadowing:
     def __init__(
         self,
         before: Contents,
-        test_files: Collection[str],
+        test_files: Callable[[], Collection[str]],
         import_roots: Iterable[str],
         installed: Iterable[str],
     ) -> None:
         self._before = before
         self._test_files = test_files
         self._taken = {*sys.stdlib_module_names, *installed, *RUNNERS}
-        # pytest adds each folder of tests that is not a package.
-        folders = {posixpath.dirname(path) for path in test_files if path.endswith(".py")}
-        added = (each for each in folders if f"{each}/__init__.py" not in before.files)
-        self._import_roots = {"", "src", "lib", *import_roots, *added}
+        self._given_roots = {"", "src", "lib", *import_roots}
+
+    @cached_property
+    def _import_roots(self) -> set[str]:
+        """pytest adds each folder of tests that is not a package."""
+        folders = {posixpath.dirname(path) for path in self._test_files() if path.endswith(".py")}
+        added = (each for each in folders if f"{each}/__init__.py" not in self._before.files)
+        return {*self._given_roots, *added}
 
     def shadows(self, path: str, after: Contents) -> bool:
         name = posixpath.basename(path)
@@ -64,7 +68,7 @@ class Shadowing:
         """Whether a new file is an `__init__.py` above tests, which pytest runs before them."""
         folder, name = posixpath.split(path)
         inside = f"{folder}/" if folder else ""
-        return name == "__init__.py" and any(test.startswith(inside) for test in self._test_files)
+        return name == "__init__.py" and any(test.startswith(inside) for test in self._test_files())
 
     def _is_workspace(self, manifest: str) -> bool:
         """Whether a folder above may install this package, by its name, in `node_modules`."""
@@ -95,7 +99,7 @@ class Shadowing:
     @cached_property
     def _scopes(self) -> tuple[str, ...]:
         """The npm scopes of the project's own packages, such as `@shop/`."""
-        manifests = set(self._named("package.json")).difference(self._test_files)
+        manifests = set(self._named("package.json")).difference(self._test_files())
         names = (_name(self._before, path) for path in manifests if "node_modules/" not in path)
         return tuple(name.partition("/")[0] + "/" for name in names if name.startswith("@"))
 

@@ -29,7 +29,7 @@ _LOADING_FLAGS = (
     *("--setupFiles", "--setupFilesAfterEnv", "--globalSetup", "--env-file", "--rcfile"),
 )
 _REQUIREMENT_FLAGS = ("-r", "--requirement", "-c", "--constraint")
-_RUNNER_CONFIG = re.compile(r"(?:jest|vitest|vite)\.config\..*|\.mocharc.*|package\.json")
+_RUNNER_CONFIG = r"(?:jest|vitest|vite)\.config\..*|\.mocharc.*|package\.json"
 _SETUP_FILES = re.compile(
     r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|testRunner|runner|require)"
     r"""["']?\s*:\s*(\[[^\]]*|["'][^"'\n]*)"""
@@ -54,9 +54,8 @@ class Reach:
         self._seen: set[tuple[str, str]] = set()
         for command, folder in commands:
             self._follow(command, folder, 0)
-        for path in contents.files:
-            if _RUNNER_CONFIG.fullmatch(posixpath.basename(path)):
-                self._read_runner_config(path)
+        for path in contents.named(_RUNNER_CONFIG):
+            self._read_runner_config(path)
         for folder in list(self.folders):
             for name in _PYTEST_CONFIGS:
                 self._read_pytest_config(contents.text(posixpath.join(folder, name)), folder)
