@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,10 @@ class Attachment(NamedTuple):
     image: dict[str, str] | None = None  # the fields of `Image`
 
 
+def text_or_stdin(text: str) -> str:
+    return _as_utf8(sys.stdin.buffer.read()).decode("utf-8-sig", "replace") if text == "-" else text
+
+
 def attach_file(path: str, warn: Callable[[str], None]) -> Attachment:
     content = _read(path)
     name = os.path.basename(path)
@@ -25,7 +30,12 @@ def attach_file(path: str, warn: Callable[[str], None]) -> Attachment:
             warn(f"{path} is large. {picture.note}")
         image = {"media_type": picture.media_type, "data": picture.data}
         return Attachment(f"[Attached image: {name}] {picture.note}".rstrip(), image)
-    _require_text(path, content)
+    content = _as_utf8(content)
+    if b"\0" in content[:8000] or content.startswith(b"%PDF-"):
+        raise UsageError(
+            f"{path} is neither text nor a PNG, JPEG, GIF or WebP image.",
+            "Convert it, or put it in the project and name it in the task.",
+        )
     if (cut := len(content) - _START - _END) > 0:
         warn(f"{path} is long: only its first {_START:,} and last {_END:,} bytes are sent.")
         gap = f"\n[{cut:,} bytes are left out here.]\n".encode()
@@ -57,11 +67,7 @@ def _read(path: str) -> bytes:
     return content
 
 
-def _require_text(path: str, content: bytes) -> None:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise UsageError(f"{path} is UTF-16 text.", "Save it as UTF-8, or use `iconv -f utf-16`.")
-    if b"\0" in content[:8000] or content.startswith(b"%PDF-"):
-        raise UsageError(
-            f"{path} is neither text nor a PNG, JPEG, GIF or WebP image.",
-            "Convert it, or put it in the project and name it in the task.",
-        )
+def _as_utf8(content: bytes) -> bytes:
+    """PowerShell's `>` writes UTF-16."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16", "replace").encode() if is_wide else content

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,49 +11,10 @@ from typing import Any
 import click
 
 from dshd.cli.terminal import at_terminal, say, say_lines
+from dshd.cli.user_git import Git
 from dshd.client.connection import Connection, session_path
 from dshd.presentation.files import committed_heading, marked, path_lines
 from dshd.wire.errors import Conflict, DshdError, NotFound, builds_on_uncommitted
-
-
-class _Git:
-    """Git as the user would run it at the project's root, with all of their settings."""
-
-    def __init__(self, root: str, **env: str) -> None:
-        self._root = root
-        self._env = os.environ | env
-
-    def ask(self, *args: str, feed: bytes = b"") -> str:
-        done = subprocess.run(
-            self._command(args), cwd=self._root, env=self._env, input=feed, capture_output=True
-        )
-        if done.returncode and done.stderr:
-            said = done.stderr.decode(errors="replace").strip()
-            raise DshdError(f"`git {args[0]}` failed: {said}", "Mend that, and try again.")
-        return os.fsdecode(done.stdout).removesuffix("\n")
-
-    def save(self, file: Path, *args: str) -> None:
-        """Write what git prints, byte for byte."""
-        with file.open("wb") as output:
-            subprocess.run(self._command(args), cwd=self._root, env=self._env, stdout=output)
-
-    def hand_over(self, *args: str) -> bool:
-        """Give git the terminal, and say if it succeeds. Ctrl-C is for git to act on."""
-        with subprocess.Popen(self._command(args), cwd=self._root, env=self._env) as git:
-            while git.returncode is None:
-                with suppress(KeyboardInterrupt):
-                    git.wait()
-        return git.returncode == 0
-
-    def own_file(self, name: str) -> Path:
-        return Path(self._root, self.ask("rev-parse", "--git-path", name))
-
-    def head(self) -> str | None:
-        return self.ask("rev-parse", "-q", "--verify", "HEAD") or None
-
-    def _command(self, args: Sequence[str]) -> list[str]:
-        # In full, or a relative entry in PATH would find a `git` that has landed in the project.
-        return [os.path.abspath(shutil.which("git") or "/usr/bin/git"), *args]
 
 
 def commit_landed(
@@ -78,7 +38,7 @@ def commit_landed(
         _confirm_programs(plan["programs"], session)
     flags = [] if verify else ["--no-verify"]
     flags += ["--edit"] if message is None and at_terminal() else []
-    git = _Git(plan["root"])
+    git = Git(plan["root"])
     with tempfile.TemporaryDirectory(prefix="dshd-") as scratch:
         text = Path(scratch, "message")
         text.write_bytes(os.fsencode(message or plan["message"]) + b"\n")
@@ -116,7 +76,7 @@ def _nothing_to_commit(session: str) -> NotFound:
     )
 
 
-def _check_filtered(git: _Git, plan: dict[str, Any], version: Path) -> None:
+def _check_filtered(git: Git, plan: dict[str, Any], version: Path) -> None:
     """Only the user's filter can tell if they had edited a file before the session did."""
 
     def filtered(path: str, blob: str) -> str:
@@ -145,23 +105,23 @@ def _confirm_programs(programs: Sequence[str], session: str) -> None:
     )
 
 
-def _message_time(git: _Git) -> int | None:
+def _message_time(git: Git) -> int | None:
     file = git.own_file("COMMIT_EDITMSG")
     return file.stat().st_mtime_ns if file.exists() else None
 
 
-def _with_own_index(git: _Git, plan: dict[str, Any], index: Path) -> _Git:
+def _with_own_index(git: Git, plan: dict[str, Any], index: Path) -> Git:
     # From a copy, git keeps what it knows of each file's time, and of a sparse checkout.
     with suppress(FileNotFoundError):
         shutil.copy2(git.own_file("index"), index)
-    alone = _Git(plan["root"], GIT_INDEX_FILE=str(index))
+    alone = Git(plan["root"], GIT_INDEX_FILE=str(index))
     alone.ask("read-tree", "--reset", "-i", plan["tree"])
     if filtered := b"".join(os.fsencode(file["path"]) + b"\0" for file in plan["filtered"]):
         alone.ask("update-index", "--add", "--remove", "-z", "--stdin", feed=filtered)
     return alone
 
 
-def _report(git: _Git, plan: dict[str, Any], tree: str, committed: dict[str, Any]) -> None:
+def _report(git: Git, plan: dict[str, Any], tree: str, committed: dict[str, Any]) -> None:
     changes, commit = committed["changes"], committed["commit"]
     heading = committed_heading(len(changes), committed["branch"], commit, committed["subject"])
     say_lines([heading, *path_lines([marked(each["status"], each["path"]) for each in changes])])

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial, wraps
@@ -298,7 +297,3 @@ def parsed_options(flags: dict[str, Any], *, detached: bool = False) -> "Options
     from dshd.wire.options import Options
 
     return Options.model_validate(turn_options(flags, detached=detached))
-
-
-def text_or_stdin(text: str) -> str:
-    return sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text

@@ -12,7 +12,7 @@ import click
 from dshd.cli.terminal import say, say_lines
 from dshd.client import Client
 from dshd.presentation.files import marked
-from dshd.presentation.text import one_line, patch_lines
+from dshd.presentation.text import exact, one_line, patch_lines
 from dshd.wire.api import Hunk, ReviewedFile
 from dshd.wire.errors import Conflict, DshdError, NotFound
 
@@ -66,13 +66,7 @@ def pick_held(session: str, words: Sequence[str]) -> tuple[str, Picked]:
     for file in files:
         if file.hunks is None:
             file = next(f for f in client.review(session, file.path).files if f.state == file.state)
-        source = file.renamed_from
-        name = (
-            marked("renamed", f"{source} → {file.path}")
-            if source
-            else marked(file.status, file.path)
-        )
-        say(f"\n{one_line(name)}", "bold")
+        say(f"\n{exact(one_line(marked(file.status, file.path, file.renamed_from)))}", "bold")
         if not _pick_in(file, picked):
             break
     return root, picked

@@ -4,25 +4,22 @@ import json
 
 import click
 
-from dshd.client import Client
-from dshd.presentation.files import Json
+from dshd.client.connection import Connection, session_path
 from dshd.presentation.masking import Masker
 from dshd.presentation.pull_request import pull_request
-from dshd.wire.api import TurnReport
-from dshd.wire.events import Event
+from dshd.wire.api import SessionInfo, Stats
 from dshd.wire.events.loop import AssistantChunk
 
 
-def print_summary(name: str) -> None:
-    client = Client()
-    info = client.session(name)
-    events: list[Json] = []
-    reports: list[Json] = []
-    for item in client.events(info.id, reports=True):
-        if isinstance(item, TurnReport):
-            reports.append(json.loads(json.dumps(item.model_dump())))
-        elif isinstance(item, Event) and not isinstance(item.data, AssistantChunk):
-            events.append(json.loads(item.to_json()))
-    files = [file.model_dump() for file in client.changes(info.id)]
-    record = {"events": events, "reports": reports, "files": files}
-    click.echo(pull_request(record, info, client.stats(info.id), Masker(client.env)))
+def print_summary(connection: Connection, name: str) -> None:
+    info = SessionInfo.model_validate(connection.call("GET", session_path(name)))
+    path = session_path(info.id)
+    stream = connection.stream("GET", f"{path}/events", query={"reports": True})
+    frames = [(kind, json.loads(data)) for kind, data in stream]
+    record = {
+        "events": [e for kind, e in frames if not kind and e["type"] != AssistantChunk.type],
+        "reports": [report for kind, report in frames if kind == "report"],
+        "files": connection.call("GET", f"{path}/changes"),
+    }
+    stats = Stats.model_validate(connection.call("GET", f"{path}/stats"))
+    click.echo(pull_request(record, info, stats, Masker(connection.env)))

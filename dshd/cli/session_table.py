@@ -8,8 +8,7 @@ import click
 
 from dshd.cli.terminal import say, styled
 from dshd.presentation import sessions as words
-from dshd.presentation.sessions import Info
-from dshd.presentation.text import Line, one_line, visible
+from dshd.presentation.text import Json, Line, one_line, visible
 
 _HEADING = ("SESSION", "STATE", "VERDICT", "DETAILS", "COST", "UPDATED", "PROJECT", "TASK")
 _TASK_WIDTH = 60
@@ -19,7 +18,7 @@ _GAP = "  "
 Row = Sequence[Line]
 
 
-def show_sessions(sessions: Sequence[Info], *, with_projects: bool) -> None:
+def show_sessions(sessions: Sequence[Json], *, with_projects: bool) -> None:
     names = words.project_names({info["project"] for info in sessions if with_projects})
     rows = [_row(info, names) for info in sessions]
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
@@ -56,7 +55,7 @@ def _stacked(rows: Sequence[Row], width: int) -> Iterator[str]:
         yield line
 
 
-def _row(info: Info, project_names: dict[str, str]) -> Row:
+def _row(info: Json, project_names: dict[str, str]) -> Row:
     cells = [
         (info["id"], None),
         words.state_label(info),

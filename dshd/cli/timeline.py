@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dshd.cli.terminal import say, say_lines
 from dshd.client import Client
-from dshd.client.client import Item, known_event
+from dshd.client.client import Item
 from dshd.presentation.asks import ask_lines
 from dshd.presentation.calls import result_lines, title_of
 from dshd.presentation.events import Narrator
@@ -14,7 +14,7 @@ from dshd.presentation.masking import Masker
 from dshd.presentation.text import Line, count, lines_of, local_time
 from dshd.wire.api import Notice
 from dshd.wire.chunks import Chunk, ReasoningDelta, TextDelta
-from dshd.wire.events import Event, Payload, loop, policy
+from dshd.wire.events import Event, Payload, known_event, loop, policy
 from dshd.wire.views import CurrentStep
 
 _MESSAGE_LINES = 20

@@ -20,11 +20,12 @@ from dshd.client.connection import (
 from dshd.wire import api
 from dshd.wire.base import Wire
 from dshd.wire.errors import Conflict, DshdError
-from dshd.wire.events import PAYLOADS, Event, Payload
+from dshd.wire.events import Event, Payload, known_event
 from dshd.wire.events.loop import TurnStart
 from dshd.wire.events.policy import ApprovalDecided, Scope
 from dshd.wire.events.session import InboxClaimed, Lane
 from dshd.wire.events.verify import SuiteFinished
+from dshd.wire.limits import KEPT_DAYS
 from dshd.wire.messages import Image
 from dshd.wire.options import Options, Settings
 
@@ -163,10 +164,6 @@ class Client(Connection):
     def create(self) -> api.SessionInfo:
         """A session with no input yet."""
         return self._post(api.SessionInfo, "/sessions")
-
-    def project(self) -> str:
-        """The root of the project that `cwd` is in."""
-        return str(self.call("GET", "/project"))
 
     def session(self, session: str = LATEST) -> api.SessionInfo:
         return self._get(api.SessionInfo, session_path(session))
@@ -310,7 +307,7 @@ class Client(Connection):
         return self._post(api.Freed, session_path(session, "/release"))
 
     def collect(
-        self, older_than: float = api.KEPT_DAYS, *, force: bool = False, dry_run: bool = False
+        self, older_than: float = KEPT_DAYS, *, force: bool = False, dry_run: bool = False
     ) -> api.Freed:
         """Remove the sessions unused for `older_than` days, and all that nothing needs."""
         body = api.Collect(
@@ -348,14 +345,6 @@ class Client(Connection):
 def _given(body: Wire | None) -> object:
     """The fields that were set. A default would replace an option that stays with a session."""
     return body and body.model_dump(exclude_unset=True)
-
-
-def known_event(fields: dict[str, Any]) -> Event[Payload] | None:
-    """The event that decoded JSON holds, or None if only another version of dshd has its type."""
-    if (kind := PAYLOADS.get(fields["type"])) is None:
-        return None
-    sources = tuple(fields.get("sourceEventSeqs", ()))
-    return Event(fields["seq"], fields["time"], kind.model_validate(fields["data"]), sources)
 
 
 def read_items(frames: Iterable[tuple[str, str]]) -> Iterator[Item]:

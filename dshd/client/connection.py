@@ -76,6 +76,10 @@ class Connection:
             found.close()
         return found is not None
 
+    def project(self) -> str:
+        """The root of the project that `cwd` is in."""
+        return str(self.call("GET", "/project"))
+
     def settings(self, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """What goes with a request that starts a turn. Without `options`, the last turn's hold."""
         return {"options": options, "env": self.env}

@@ -14,6 +14,11 @@ _OUTPUT = "daemon.log"
 _START_SECONDS = 60
 
 
+def absolute_search_path() -> str:
+    """PATH without its relative entries, which could find a program that a model has written."""
+    return os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+
+
 def daemon_environment(home: Home) -> dict[str, str]:
     """This process's environment, without the keys and settings that each client sends."""
     env = {
@@ -21,7 +26,7 @@ def daemon_environment(home: Home) -> dict[str, str]:
         for name, value in os.environ.items()
         if not name.startswith("DSHD_") and not name.endswith("_API_KEY")
     }
-    env["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+    env["PATH"] = absolute_search_path()
     env["MALLOC_ARENA_MAX"] = "1"  # or glibc keeps a heap for each thread, long after a busy spell
     if home.config == home.state:
         env["DSHD_HOME"] = str(home.state)

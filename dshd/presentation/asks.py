@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 
-from dshd.presentation.text import Line, diff_style, exact, is_diff, is_hidden, one_line
+from dshd.presentation.text import Line, diff_lines, exact, is_diff, is_hidden, one_line
 from dshd.wire.events.policy import ApprovalAsked
 
 _NAMED_CHARACTERS = 8
@@ -12,8 +12,8 @@ _NAMED_CHARACTERS = 8
 def ask_lines(ask: ApprovalAsked) -> Iterator[Line]:
     """The whole request for a terminal. Its subject is never cut."""
     yield f"? {ask_title(ask)}  [{ask.id}]", "yellow"
-    for line in ask_subject(ask).split("\n"):
-        yield f"  │ {line}", diff_style(line) if is_diff(ask.subject) else "bold"
+    for line, style in diff_lines(ask_subject(ask).split("\n")):
+        yield f"  │ {line}", style if is_diff(ask.subject) else "bold"
     yield from ((f"  {line}", "dim") for line in grounds(ask))
 
 

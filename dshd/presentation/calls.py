@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from dshd.presentation.text import Line, count, diff_style, lines_of, one_line
+from dshd.presentation.text import Line, count, diff_lines, lines_of, one_line
 from dshd.wire.events.loop import CallKind, Display, ToolCall, ToolResult
 
 _WIDTH = 160
@@ -104,6 +104,6 @@ def display_lines(display: Display | None) -> Iterator[Line]:
         yield one_line(f"{mark} {todo.text}", _WIDTH), style
     diff = lines_of(display.diff or "")
     body = diff[2:] if display.path and diff and diff[0].startswith("--- ") else diff
-    yield from ((one_line(line, _WIDTH), diff_style(line)) for line in body[:_DIFF_LINES])
+    yield from diff_lines([one_line(line, _WIDTH) for line in body[:_DIFF_LINES]])
     if len(body) > _DIFF_LINES:
         yield f"… {count(len(body) - _DIFF_LINES, 'more line')}", "dim"

@@ -1,19 +1,17 @@
 """Lists of files, and what became of them. It needs no wire types, so it stays light."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from dshd.presentation.text import Line, count, exact, one_line
+from dshd.presentation.text import Json, Line, count, exact, one_line
 from dshd.wire.errors import Conflict
 
 PATHS_LISTED = 20
+DONE = {"apply": "Landed", "undo": "Took back", "discard": "Discarded the changes to"}
 
-Json = Mapping[str, Any]
 
-
-def marked(status: str, path: str) -> str:
+def marked(status: str, path: str, renamed_from: str | None = None) -> str:
     """A path after the letter of its status, such as "M src/fees.py"."""
-    return f"{status[0].upper()} {path}"
+    return f"R {renamed_from} → {path}" if renamed_from else f"{status[0].upper()} {path}"
 
 
 def path_lines(paths: Sequence[str], total: int | None = None) -> Iterator[Line]:
@@ -67,9 +65,8 @@ def stat_lines(files: Sequence[Json]) -> list[Line]:
 
     def line(file: Json) -> Line:
         size = "binary" if file["added"] is None else f"+{file['added']} -{file['removed']}"
-        source, path = file["renamedFrom"], file["path"]
-        name = marked("renamed", f"{source} → {path}") if source else marked(file["status"], path)
-        return f"{one_line(name)}  {size}", None
+        name = marked(file["status"], file["path"], file["renamedFrom"])
+        return f"{exact(one_line(name))}  {size}", None
 
     sources = {file["renamedFrom"] for file in files}
     files = [file for file in files if file["path"] not in sources]

@@ -4,13 +4,12 @@ All that a person, a model or a test wrote is in code fences. So it cannot menti
 image, close an issue or pass for dshd's verdict.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, islice
 
-from dshd.presentation.files import Json, stat_lines
+from dshd.presentation.files import stat_lines
 from dshd.presentation.masking import Masker
-from dshd.presentation.text import count, visible
+from dshd.presentation.text import Json, count, fenced, visible
 from dshd.presentation.verdicts import HOW_TO_TEST, spending, verdict_lines
 from dshd.wire.accounts import split_account, wrapped
 from dshd.wire.api import SessionInfo, Stats, TurnReport
@@ -71,8 +70,6 @@ def _since_the_tests(turn: int, events: Sequence[Json]) -> Iterator[str]:
 
 
 def _block(texts: Iterable[str], between: str = "\n\n") -> str:
-    """One code block, whose fence is longer than any in the texts."""
     whole = visible(between.join(filter(None, texts)).replace("\r\n", "\n"))
     text = whole[:_LONGEST_BLOCK] + ("…" if whole[_LONGEST_BLOCK:] else "")
-    fence = "`" * (1 + max(map(len, re.findall("`+", f"`` {text}"))))
-    return f"{fence}text\n{wrapped(text, _WIDTH)}\n{fence}" if text else ""
+    return fenced(wrapped(text, _WIDTH), "text") if text else ""

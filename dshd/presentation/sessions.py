@@ -2,12 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from dshd.presentation.text import Line, count, local_time
-
-Info = Mapping[str, Any]  # a `SessionInfo`
+from dshd.presentation.text import Json, Line, count, local_time
 
 RESOLVE = "resolve the conflicts"  # the follow-up that hands a conflict back to the model
 
@@ -34,7 +31,7 @@ _REASONS = {
 _AGES = ((86_400, "d"), (3600, "h"), (60, "min"))
 
 
-def state_label(info: Info) -> Line:
+def state_label(info: Json) -> Line:
     """Every attempt holds its work, even the best, whose work its session has landed."""
     if info["attemptOf"] and info["status"] == "idle":
         return "finished" if info["state"] == "held" else info["state"], "dim"
@@ -46,7 +43,7 @@ def file_label(state: str, branch: str | None) -> Line:
     return (f"on {branch}", "green") if state == "branch" else (state, _STATE_STYLES.get(state))
 
 
-def verdict_of(info: Info) -> str | None:
+def verdict_of(info: Json) -> str | None:
     """Work that conflicts cannot be tested, which goes without saying."""
     return None if (info["state"], info["verdict"]) == ("conflict", "untested") else info["verdict"]
 
@@ -55,7 +52,7 @@ def verdict_colour(verdict: str) -> str | None:
     return _VERDICT_COLOURS.get(verdict, "yellow")
 
 
-def particulars(info: Info) -> list[str]:
+def particulars(info: Json) -> list[str]:
     """What its state leaves unsaid: what it waits for, why it stopped, and where its work is."""
     said = []
     if pause := info["pause"]:
@@ -73,16 +70,16 @@ def particulars(info: Info) -> list[str]:
     return said
 
 
-def pause_words(pause: Mapping[str, Any]) -> str:
+def pause_words(pause: Json) -> str:
     cause = "usage limit" if pause["kind"] in ("rate-limit", "quota") else "provider is down"
     return f"{cause}, next try at {_clock(pause['until'])}"
 
 
-def _whose(met: Mapping[str, Any]) -> str:
+def _whose(met: Json) -> str:
     return "your edits" if met["by"] == "edit" else f"{met['by']} {met['id']:.12}"
 
 
-def next_step(info: Info) -> str:
+def next_step(info: Json) -> str:
     """The command with which to turn to a session that needs the user."""
     if info["state"] == "waiting":
         return "dshd approvals"
@@ -91,7 +88,7 @@ def next_step(info: Info) -> str:
     return f"dshd diff --held {info['id']}" if info["state"] == "held" else f"dshd log {info['id']}"
 
 
-def title_of(info: Info) -> str:
+def title_of(info: Json) -> str:
     if info["attemptOf"]:
         return f"Attempt {info['attempt']}"
     task = " ".join(info["title"].split()) or "No task yet"

@@ -2,9 +2,13 @@
 
 import re
 import time
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
 # Text, and its style: a colour, "dim", "bold", or a listed file's status, which the page colours.
 Line = tuple[str, str | None]
+Json = Mapping[str, Any]  # a wire type as it was decoded
 
 # Controls but tab and newline, the marks that reorder or hide text, and undecodable bytes.
 UNSAFE = re.compile(
@@ -12,7 +16,7 @@ UNSAFE = re.compile(
     "\ud800-\udfff\U000e0000-\U000e007f]"
 )
 # Unicode's default-ignorables that count as letters or marks, and the blank Braille cell.
-_BLANK = re.compile(
+BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     "\U000e0100-\U000e01ef]"
 )
@@ -33,7 +37,7 @@ def is_hidden(character: str) -> bool:
 
     Python calls a character unprintable if its Unicode category is "other" or "separator".
     """
-    return bool(_BLANK.match(character)) if character.isprintable() else character not in "\t\n"
+    return bool(BLANK.match(character)) if character.isprintable() else character not in "\t\n"
 
 
 def exact(text: str) -> str:
@@ -66,16 +70,29 @@ def local_time(milliseconds: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(milliseconds / 1000))
 
 
-def diff_style(line: str) -> str | None:
-    return "bold" if line.startswith(("+++ ", "--- ", "diff ")) else _DIFF_COLOURS.get(line[:1])
+def diff_lines(lines: Sequence[str]) -> list[Line]:
+    """A file's heading is known as a pair, since a removed SQL comment also begins with `--- `."""
+    shown = [(line, _DIFF_COLOURS.get(line[:1])) for line in lines]
+    for at, (line, after) in enumerate(pairwise(lines)):
+        if line.startswith("diff "):
+            shown[at] = line, "bold"
+        elif line.startswith("--- ") and after.startswith("+++ "):
+            shown[at : at + 2] = (line, "bold"), (after, "bold")
+    return shown
 
 
 def patch_lines(patch: bytes) -> list[Line]:
     """A patch for a terminal, with hidden characters spelt out unless a script needs them."""
     parts = _PART_OF_A_SCRIPT.split(patch.decode(errors="surrogateescape").replace("\r\n", "\n"))
     shown = "".join(part if index % 2 else exact(part) for index, part in enumerate(parts))
-    return [(line, diff_style(line)) for line in lines_of(shown)]
+    return diff_lines(lines_of(shown))
 
 
 def is_diff(text: str) -> bool:
     return text.startswith(("diff ", "--- "))
+
+
+def fenced(text: str, language: str = "") -> str:
+    """The text as a Markdown code block, with a fence that nothing in it can end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "\n".join([fence + language, text.removesuffix("\n"), fence])

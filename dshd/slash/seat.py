@@ -14,6 +14,7 @@ from dshd.presentation.text import Line
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.policy import ApprovalDecided
 from dshd.wire.events.session import Lane
+from dshd.wire.events.workspace import Held
 from dshd.wire.options import Options
 from dshd.wire.views import SessionState
 
@@ -67,6 +68,10 @@ class Seat(ABC):
             ask = self.state.asks.get(decided.id)
             self.planning &= not (ask and ask.kind == "plan")
         self.state.apply(event)
+
+    def is_news(self, data: Payload) -> bool:
+        """Between turns, only an `apply` that met a conflict holds work, and it says so itself."""
+        return not (isinstance(data, Held) and self.state.working_since is None)
 
     def choose(self, **options: object) -> None:
         self.options = self.options.model_copy(update=options)

@@ -1,12 +1,10 @@
 """The page's files: those in `static/`, and one module made from the terminals' own rules."""
 
 import json
-import sys
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 
-from dshd.presentation.text import UNSAFE, is_hidden
+from dshd.presentation.text import BLANK, UNSAFE
 
 
 @cache
@@ -19,10 +17,8 @@ def assets() -> dict[str, str]:
 
 def _characters_module() -> str:
     """Patterns for the characters that `visible` and `exact` spell out."""
-    runs = groupby(map(chr, range(sys.maxunicode + 1)), is_hidden)
-    ranges = ("".join(run) for hidden, run in runs if hidden)
-    hidden = "".join(f"\\u{{{ord(run[0]):x}}}-\\u{{{ord(run[-1]):x}}}" for run in ranges)
+    hidden = rf"([[\p{{C}}\p{{Z}}{BLANK.pattern}]--[ \t\n]]+)"
     return (
         f'export const UNSAFE = new RegExp({json.dumps(f"({UNSAFE.pattern}+)")}, "u");\n'
-        f"export const HIDDEN = /([{hidden}]+)/u;\n"
+        f'export const HIDDEN = new RegExp({json.dumps(hidden)}, "v");\n'
     )

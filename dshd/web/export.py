@@ -23,7 +23,6 @@ _LEFT_OUT_FIELDS = {
     "calls",
     "echo",
     "file",
-    "line",
     "proxy",
     "addresses",
     "endpoint",
@@ -118,6 +117,8 @@ def _title(events: list[Json]) -> str:
 def _drawn_events(connection: Connection, name: str) -> Iterator[Json]:
     def trimmed(fields: Json) -> Json:
         kept = {key: value for key, value in fields.items() if key not in _LEFT_OUT_FIELDS}
+        if "rule" in kept:
+            kept.pop("line", None)  # of the policy's file
         return kept | {"options": {}} if "options" in kept else kept  # a turn must have some
 
     for _, line in connection.stream("GET", session_path(name, "/events")):

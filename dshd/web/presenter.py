@@ -4,10 +4,10 @@ import json
 
 from pydantic import ValidationError
 
-from dshd.client.client import known_event
 from dshd.presentation.asks import grounds
 from dshd.presentation.calls import call_detail, is_lookup, outcome_label
 from dshd.presentation.events import Narrator, background, details, empty_diff_lines
+from dshd.presentation.files import DONE
 from dshd.presentation.sessions import project_names
 from dshd.presentation.text import count, one_line
 from dshd.presentation.verdicts import spending
@@ -15,13 +15,12 @@ from dshd.web import replies
 from dshd.web.markdown import markdown_tree
 from dshd.web.replies import Json
 from dshd.wire.base import to_json
-from dshd.wire.events import Event, Payload, loop
+from dshd.wire.events import Event, Payload, known_event, loop
 from dshd.wire.events.policy import ApprovalAsked
 from dshd.wire.views import SessionState, Tally
 
 _QUEUED_WIDTH = 300
-_DONE = {"apply": "Landed", "undo": "Took back", "discard": "Discarded the changes to"}
-_DONE_TO_HUNK = {"apply": "Landed", "undo": "Took back", "discard": "Dropped"}
+_DONE_TO_HUNK = DONE | {"discard": "Dropped"}
 
 
 class Presenter:
@@ -121,9 +120,9 @@ class LivePresenter:
                 return to_json(replies.worded_review(json.loads(body)))
             case ["sessions", session, "tail"]:
                 return to_json([*map(Presenter(session).present, json.loads(body))])
-            case ["sessions", _, action] if action in _DONE:
+            case ["sessions", _, action] if action in DONE:
                 is_hunk = sent and sent.get("hunks")
-                done = f"{_DONE_TO_HUNK[action]} a hunk of" if is_hunk else _DONE[action]
+                done = f"{_DONE_TO_HUNK[action]} a hunk of" if is_hunk else DONE[action]
                 return to_json(replies.worded_applied(json.loads(body), done))
             case ["approvals"]:
                 asks = json.loads(body)

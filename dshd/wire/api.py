@@ -11,13 +11,12 @@ from dshd.wire.events.loop import EndKind
 from dshd.wire.events.policy import ApprovalAsked, Kind, Ruling, Scope, Verdict
 from dshd.wire.events.session import Lane
 from dshd.wire.events.workspace import Changed, LeftOut, Met, Status
+from dshd.wire.limits import KEPT_DAYS as KEPT_DAYS
 from dshd.wire.messages import Image, ToolSpec, Usage
 from dshd.wire.options import Settings
 
 Until = Literal["now", "idle", "never"]  # when an event stream ends
 FileState = Literal["held", "landed", "undone", "branch"]
-
-KEPT_DAYS = 30  # how long sessions stay by default, and how long undo data is guarded
 
 
 class Problem(Wire):

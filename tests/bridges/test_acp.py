@@ -11,10 +11,13 @@ import anyio
 import pytest
 from acp import schema
 
-from dshd.bridges.acp.content import edits, fenced
+from dshd.bridges.acp.agent import AcpAgent
+from dshd.bridges.acp.content import edits
 from dshd.llm.scripted import Reply
+from dshd.presentation.text import fenced
 from dshd.tools.text import unified_diff
 from dshd.wire.messages import Usage
+from dshd.wire.options import Options
 from tests.support.cli import DSHD, Dshd
 from tests.support.harness import bash, texts
 
@@ -354,3 +357,14 @@ def test_a_diff_gives_back_both_sides(tmp_path, before, after):
 
 def test_output_cannot_leave_its_fence():
     assert fenced("```\n![x](y)\n") == "````\n```\n![x](y)\n````"
+
+
+async def test_an_editor_can_page_through_every_session(dshd, monkeypatch):
+    monkeypatch.setenv("DSHD_HOME", str(dshd.home))
+    monkeypatch.setattr("dshd.bridges.acp.agent._LISTED_AT_ONCE", 2)
+    made = [dshd.client.create().id for _ in range(3)]
+    agent = AcpAgent(Options())
+    first = await agent.list_sessions(str(dshd.project))
+    last = await agent.list_sessions(str(dshd.project), first.next_cursor)
+    assert [each.session_id for each in first.sessions + last.sessions] == made[::-1]
+    assert last.next_cursor is None

@@ -1,8 +1,9 @@
 import base64
+import io
 
 import pytest
 
-from dshd.cli.attachments import attach_file
+from dshd.cli.attachments import attach_file, text_or_stdin
 from dshd.wire.errors import UsageError
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
@@ -45,13 +46,21 @@ def test_a_long_text_keeps_its_start_and_end_and_both_sides_are_told(tmp_path):
         (None, "No such file"),
         (b"PK\3\4\0\0", "neither text nor"),
         (b"%PDF-1.7\n", "neither text nor"),
-        ("log".encode("utf-16"), "UTF-16"),
         (PNG + bytes(4_000_000), "Scale it"),
     ],
-    ids=["missing", "zip", "pdf", "utf-16", "large image"],
+    ids=["missing", "zip", "pdf", "large image"],
 )
 def test_anything_else_is_refused_with_its_cause(tmp_path, content, cause):
     if content:
         (tmp_path / "file").write_bytes(content)
     with pytest.raises(UsageError, match=cause):
         attach_file(str(tmp_path / "file"), print)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_or_a_task_is_read_however_it_was_saved(tmp_path, monkeypatch, encoding):
+    saved = "\ufeffcafé fails".encode(encoding)
+    (tmp_path / "log").write_bytes(saved)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(saved)))
+    assert ">\ncafé fails\n<" in attach_file(str(tmp_path / "log"), print).text
+    assert text_or_stdin("-") == "café fails"

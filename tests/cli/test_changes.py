@@ -90,3 +90,13 @@ def test_a_landed_change_to_the_config_is_undone_without_being_trusted(dshd):
     assert "not trusted" in dshd("exec", "-c", "true", code=1).stderr
     dshd("undo")
     assert not (dshd.project / ".dshd/config.toml").exists()
+
+
+def test_a_path_after_a_session_is_never_taken_for_another_session(dshd):
+    dshd("exec", "touch kept")
+    other, named = dshd.client.session().id, hold(dshd, "touch held")
+    for words in ([named], ["-s", named]):
+        dshd("undo", *words, other[:3], code=1)
+    assert (dshd.project / "kept").exists()
+    dshd("undo", other[:3])
+    assert not (dshd.project / "kept").exists()

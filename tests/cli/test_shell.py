@@ -1,6 +1,6 @@
 import pytest
 
-from dshd.cli.commands.shell import ScreenFilter
+from dshd.cli.shell import ScreenFilter
 from dshd.llm.scripted import Reply
 from tests.support.cli import docker, wait_for
 from tests.support.terminal import Terminal

@@ -61,3 +61,9 @@ def test_a_lookup_is_folded_though_an_old_log_does_not_give_its_kind():
 )
 def test_a_patch_spells_out_hidden_characters_but_not_those_that_a_script_needs(written, shown):
     assert patch_lines(f"+{written}\r\n".encode()) == [(f"+{shown or written}", "green")]
+
+
+def test_a_removed_comment_is_not_taken_for_a_heading():
+    patch = b"diff --git a/q b/q\n--- a/q\n+++ b/q\n@@ -1,2 +1,2 @@\n--- old\n same\n+++ i;\n"
+    styles = [style for _, style in patch_lines(patch)]
+    assert styles == ["bold", "bold", "bold", "cyan", "red", None, "green"]

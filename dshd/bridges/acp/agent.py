@@ -1,6 +1,7 @@
 """Serves the Agent Client Protocol on standard input and output."""
 
 import os
+import re
 import stat
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ from dshd.wire.api import SessionInfo
 from dshd.wire.errors import DshdError, NotFound, UsageError
 from dshd.wire.options import Options
 
+_LISTED_AT_ONCE = 50
 _AUTH_REQUIRED = -32000
 _CODES = {UsageError: -32602, NotFound: -32002, NoKey: _AUTH_REQUIRED, NoModel: _AUTH_REQUIRED}
 _INTERNAL_ERROR = -32603
@@ -123,9 +125,16 @@ class AcpAgent:
             await thread.show_choices()
             return schema.SetSessionConfigOptionResponse(config_options=thread.pickers.options())
 
-    async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: Any
+    ) -> schema.ListSessionsResponse:
+        """A cursor is the number of newer sessions."""
         with _explained():
-            found = await in_thread(_client_in(cwd or "/").sessions, everywhere=cwd is None)
+            if not re.fullmatch("[0-9]{1,9}", cursor := cursor or "0"):
+                raise UsageError(f"{cursor!r} is not a cursor.", "Give the last `nextCursor`.")
+            start, end = int(cursor), int(cursor) + _LISTED_AT_ONCE
+            client = _client_in(cwd or "/")
+            found = await in_thread(client.sessions, everywhere=cwd is None, limit=end + 1)
         listed = [
             schema.SessionInfo(
                 session_id=session.id,
@@ -133,10 +142,11 @@ class AcpAgent:
                 title=visible(session.title),
                 updated_at=datetime.fromtimestamp(session.updated / 1000, UTC).isoformat(),
             )
-            for session in found
+            for session in found[start:end]
             if not (session.attempt_of or session.tests_only)
         ]
-        return schema.ListSessionsResponse(sessions=listed)
+        next_cursor = str(end) if found[end:] else None
+        return schema.ListSessionsResponse(sessions=listed, next_cursor=next_cursor)
 
     async def prompt(
         self, session_id: str, prompt: Sequence[object], **_: Any

@@ -14,7 +14,7 @@ from acp import schema
 
 from dshd.client.pictures import fitted
 from dshd.policy.actions import WORKSPACE
-from dshd.presentation.text import encodable
+from dshd.presentation.text import encodable, fenced
 from dshd.wire.errors import UsageError
 from dshd.wire.messages import Image
 
@@ -25,12 +25,6 @@ _HUNK = re.compile(r"^@@ -\S+ \+(\d+).*\n((?:[-+ \\].*\n)*)", re.MULTILINE)
 
 def text_block(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(text=encodable(text))
-
-
-def fenced(text: str, language: str = "") -> str:
-    """The text as a Markdown code block, with a fence that nothing in it can end."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
 
 
 def verbatim(text: str, language: str = "") -> Content:

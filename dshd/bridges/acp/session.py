@@ -47,7 +47,7 @@ _DENY = schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once
 class _Prompt:
     """A prompt that is being answered."""
 
-    images: list[Image]
+    images: list[Image] = field(default_factory=list)
     tasks: TaskGroup = field(default_factory=anyio.create_task_group)
     cancelled: anyio.Event = field(default_factory=anyio.Event)
     told: list[tuple[str, bool]] = field(default_factory=list)  # by a command, and if exactly
@@ -96,10 +96,10 @@ class Thread(Seat):
     async def prompt(self, blocks: Sequence[object]) -> schema.StopReason:
         if self._prompt:
             raise Conflict("This session is still answering a prompt.", "Wait, or cancel that.")
-        text, images = as_input(blocks, self.place[0])
-        text = as_words(blocks) if TAKES_PATHS.match(text) else text
-        prompt = self._prompt = _Prompt(images)
+        prompt = self._prompt = _Prompt()
         try:
+            text, prompt.images = await in_thread(as_input, blocks, self.place[0])
+            text = as_words(blocks) if TAKES_PATHS.match(text) else text
             with ungrouped():
                 async with prompt.tasks:
                     prompt.tasks.start_soon(self._cancel_when, prompt.cancelled)
@@ -223,7 +223,7 @@ class Thread(Seat):
         if isinstance(event.data, ApprovalDecided) and event.data.id in self._shown:
             self._shown.pop(event.data.id).cancel()
         updates = list(self._updates.of_event(event))
-        if event.seq != self._own_input:
+        if self.is_news(event.data) and event.seq != self._own_input:
             await self._send(updates)
         if not isinstance(event.data, AssistantChunk) and (usage := usage_of(self.state)):
             await self._renew(usage)

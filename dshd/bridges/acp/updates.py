@@ -9,12 +9,12 @@ from typing import Any
 from acp import schema
 from pydantic import TypeAdapter
 
-from dshd.bridges.acp.content import Content, edits, fenced, text_block, verbatim
+from dshd.bridges.acp.content import Content, edits, text_block, verbatim
 from dshd.policy.actions import WORKSPACE
 from dshd.presentation.asks import ask_subject, ask_title, grounds
 from dshd.presentation.calls import kind_of, title_of
 from dshd.presentation.events import as_text
-from dshd.presentation.text import encodable, exact, is_diff
+from dshd.presentation.text import encodable, exact, fenced, is_diff
 from dshd.slash.wording import with_slashes
 from dshd.wire.api import Notice, SessionInfo
 from dshd.wire.chunks import ReasoningDelta, TextDelta

@@ -14,6 +14,7 @@ from prompt_toolkit.document import Document
 
 from dshd.cli.chat.conversation import Conversation
 from dshd.cli.chat.slash import MENU
+from dshd.cli.user_git import git_command
 from dshd.presentation.sessions import age
 from dshd.presentation.text import one_line, visible
 from dshd.slash.models import about, ready_models
@@ -79,7 +80,7 @@ def _completion(text: str, typed: str, summary: str) -> Completion:
 
 
 def _files_in(folder: str) -> list[str]:
-    git = ["git", "-c", "core.fsmonitor=", "ls-files", "-zco", "--exclude-standard"]
+    git = git_command("-c", "core.fsmonitor=", "ls-files", "-zco", "--exclude-standard")
     listed = subprocess.run(git, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
     if listed.returncode:
         return list(islice(_walk(folder), _MOST_WALKED))

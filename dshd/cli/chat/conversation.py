@@ -243,7 +243,8 @@ class Conversation(Seat):
         if isinstance(item, Event):
             self._next_seq = item.seq + 1
             self.follow(item)
-            if not (self.state.step.is_aside and isinstance(item.data, AssistantChunk)):
+            is_aside = self.state.step.is_aside and isinstance(item.data, AssistantChunk)
+            if self.is_news(item.data) and not is_aside:
                 self.scrollback.show(item.data)
         elif isinstance(item, Notice):
             self.state.apply_notice(item)

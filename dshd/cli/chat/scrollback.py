@@ -11,7 +11,7 @@ from dshd.cli.timeline import message_lines
 from dshd.presentation.asks import ask_lines, grounds
 from dshd.presentation.calls import display_lines, kind_of, last_lines, outcome_label, title_of
 from dshd.presentation.events import Narrator
-from dshd.presentation.text import Line, count, diff_style, is_diff, lines_of, one_line, visible
+from dshd.presentation.text import Line, count, diff_lines, is_diff, lines_of, one_line, visible
 from dshd.presentation.verdicts import closing_line, verdict_style
 from dshd.slash.wording import with_slashes
 from dshd.wire.api import TurnReport
@@ -93,9 +93,8 @@ class Scrollback:
             self.note("Nothing more is folded.")
             return
         title, text = self._folds.pop()
-        body = (
-            (f"  {line}", diff_style(line) if is_diff(text) else "dim") for line in lines_of(text)
-        )
+        lines = diff_lines(lines_of(text))
+        body = ((f"  {line}", style if is_diff(text) else "dim") for line, style in lines)
         self.tell([(f"▾ {title}", "bold"), *body], exactly=True)
 
     def report(self, report: TurnReport) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from functools import partial
 
 from dshd.cli.attachments import attach_file
 from dshd.cli.chat.conversation import Conversation, find_session
@@ -42,7 +41,9 @@ async def _file(chat: Conversation, paths: str) -> None:
     if not paths:
         raise UsageError("/file needs a path.", "Name a text file or an image.")
     for path in words_of(paths):
-        chat.attached.append(attach_file(path, partial(chat.note, style="yellow")))
+        warnings: list[str] = []
+        chat.attached.append(await in_thread(attach_file, path, warnings.append))
+        chat.tell((warning, "yellow") for warning in warnings)
         chat.note(f"{path} goes with your next message.")
 
 

@@ -1,5 +1,5 @@
 """The subcommands.
 
-`run`, and those in `approvals`, `changes`, `drive` and `history`, must be quick. They speak plain
-JSON through `Connection`, and import wire types only in the branch that needs them.
+Help and shell completion import all of these, so each loads what is heavy, such as the wire types,
+only where it needs that. The commands that must be quick speak plain JSON through `Connection`.
 """

@@ -1,19 +1,13 @@
-"""Commands that serve dshd to another program: an agent, an editor or a browser.
-
-Each loads its server only when it runs, since `dshd --help` imports this.
-"""
+"""Commands that serve dshd to another program: an agent, an editor or a browser."""
 
 import signal
 import threading
-import webbrowser
 from typing import Any
 
-import anyio
 import click
 
 from dshd.cli import options
 from dshd.cli.terminal import at_terminal, say
-from dshd.client import Client
 from dshd.client.connection import LATEST, NEW, Connection
 from dshd.config.paths import Home
 
@@ -38,7 +32,10 @@ def mcp(folder: str | None, session: str | None, continued: bool, **flags: Any) 
       dshd mcp
       dshd mcp --policy guarded -C /path/to/project
     """
+    import anyio
+
     from dshd.bridges.mcp.server import serve
+    from dshd.client import Client
 
     client = Client(cwd=folder)
     chosen = options.chosen_session(session, continued, LATEST)
@@ -61,6 +58,8 @@ def acp(login: bool, **flags: Any) -> None:
     if login:
         _log_in(Home.find())
         return
+    import anyio
+
     from dshd.bridges.acp.agent import serve
 
     anyio.run(serve, options.parsed_options(flags, detached=True))
@@ -93,6 +92,8 @@ def ui(port: int, open_browser: bool | None) -> None:
     The page is served on loopback until this command ends. Whoever has its link can act as you.
     Turns that it starts use this terminal's model settings and keys.
     """
+    import webbrowser
+
     from dshd.web.gateway import Gateway
 
     # Nothing here needs tidying, and open streams would hold up a gentler exit.

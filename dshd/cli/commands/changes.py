@@ -13,11 +13,10 @@ import click
 from dshd.cli import options
 from dshd.cli.terminal import complain, say, say_lines
 from dshd.client.connection import LATEST_CHANGES, Connection, session_path
-from dshd.presentation.files import applied_lines, conflict_in, stat_lines
+from dshd.presentation.files import DONE, applied_lines, conflict_in, stat_lines
+from dshd.presentation.sessions import RESOLVE
 from dshd.presentation.text import one_line, patch_lines
 from dshd.wire.errors import Conflict, NotFound
-
-_DISCARDED = "Discarded the changes to"
 
 
 @click.command()
@@ -110,7 +109,7 @@ def apply(
             say("Nothing was taken.")
             if dropped:
                 path = session_path(session, "/discard")
-                _finish(connection.call("POST", path, asdict(dropped)), _DISCARDED, "")
+                _finish(connection.call("POST", path, asdict(dropped)), "discard")
             return
     applied = connection.call("POST", session_path(session, "/apply"), body)
     if not any(applied[part] for part in ("changes", "conflicts", "kept", "commit")):
@@ -119,8 +118,8 @@ def apply(
             raise Conflict(f"Session {session} has nothing new for the branch {branch}.", cure)
         say(_nothing_held(session))
     other = "another branch" if applied["branch"] else "--branch"
-    cure = f'Hand them back with `dshd run -s {session} "resolve the conflicts"`, or use {other}.'
-    _finish(applied, "Landed", cure)
+    cure = f'Hand them back with `dshd run -s {session} "{RESOLVE}"`, or use {other}.'
+    _finish(applied, "apply", cure)
 
 
 @click.command()
@@ -172,13 +171,15 @@ def undo(connection: Connection, session: str, paths: tuple[str, ...]) -> None:
       dshd undo
       dshd undo 3f2a src/fees.py
     """
-    if len(paths) == 1 and _is_short_id(connection, session, paths[0]):
+    typed = click.get_current_context().params
+    is_alone = typed["flagged"] is None and len(typed["paths"]) == len(paths) == 1
+    if is_alone and _is_short_id(connection, session, paths[0]):
         session, paths = connection.call("GET", session_path(paths[0]))["id"], ()
     applied = connection.call("POST", session_path(session, "/undo"), {"paths": paths})
     cure = (
         f"Revert your edits to those lines, or name the other files: `dshd undo {session} PATH…`."
     )
-    _finish(applied, "Took back", cure)
+    _finish(applied, "undo", cure)
 
 
 @click.command()
@@ -196,11 +197,11 @@ def discard(connection: Connection, session: str, paths: tuple[str, ...]) -> Non
     applied = connection.call("POST", session_path(session, "/discard"), {"paths": paths})
     if not applied["changes"]:
         say(_nothing_held(session))
-    _finish(applied, _DISCARDED, "")
+    _finish(applied, "discard")
 
 
 def _is_short_id(connection: Connection, session: str, word: str) -> bool:
-    """A word such as `3f` or `db` is a session's id, unless `session` changed a file so named."""
+    """A lone word such as `3f` or `db` is an id, unless `session` changed a file so named."""
     if not re.fullmatch("(?i)[0-9a-f]{1,3}", word):
         return False
     files = connection.call("GET", session_path(session, "/changes"))
@@ -226,9 +227,9 @@ def _nothing_held(session: str) -> str:
     return f"Nothing is held in session {session}. `dshd ls` lists the others."
 
 
-def _finish(applied: dict[str, Any], done: str, cure: str) -> None:
+def _finish(applied: dict[str, Any], action: str, cure: str = "") -> None:
     """Print what an apply, undo or discard did, and exit with its code."""
-    say_lines(applied_lines(applied, done))
+    say_lines(applied_lines(applied, DONE[action]))
     if applied["tests"]:
         from dshd.presentation.verdicts import verdict_lines
         from dshd.wire.events.verify import Judged

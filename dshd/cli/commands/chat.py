@@ -4,12 +4,10 @@ import os
 import sys
 from typing import Any
 
-import anyio
 import click
 
 from dshd.cli import options
 from dshd.cli.terminal import at_terminal
-from dshd.client import Client
 from dshd.client.connection import LATEST_CONVERSATION, NEW
 from dshd.wire.errors import UsageError
 
@@ -38,8 +36,11 @@ def chat(message: str | None, session: str | None, continued: bool, **flags: Any
     if not can_chat():
         raise UsageError("The chat needs a terminal.", "In a script or a pipe, use `dshd run`.")
 
+    import anyio
+
     from dshd.cli.chat.conversation import find_session
     from dshd.cli.chat.screen import run_chat
+    from dshd.client import Client
 
     spread = (flags.pop(name) for name in ("models", "agents", "attempts", "first_verified"))
     flags |= options.spread_attempts(*spread)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,9 +13,10 @@ from dshd.cli import options
 from dshd.cli.terminal import say
 from dshd.client.connection import Connection
 from dshd.config.startup import PYTHON_MODULE
-from dshd.wire.api import Check
-from dshd.wire.base import to_json
 from dshd.wire.errors import DshdError
+
+if TYPE_CHECKING:
+    from dshd.wire.api import Check
 
 _DAEMON_SECONDS = 30
 _MARKS = {"ok": ("✓", "green"), "note": ("!", "yellow"), "failed": ("✗", "red")}
@@ -39,11 +41,13 @@ def doctor(as_json: bool, **flags: str | None) -> None:
             if check.cure:
                 say(f"          {check.cure}")
     if as_json:
-        say(to_json(checks))
+        say(json.dumps([check.model_dump() for check in checks]))
     sys.exit(any(check.status == "failed" for check in checks))
 
 
-def _checks(flags: dict[str, str | None]) -> Iterator[Check]:
+def _checks(flags: dict[str, str | None]) -> Iterator["Check"]:
+    from dshd.wire.api import Check
+
     # In a process of its own, so that they need no daemon.
     command = [*PYTHON_MODULE, "dshd.maintenance.doctor", json.dumps(flags)]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
@@ -53,7 +57,9 @@ def _checks(flags: dict[str, str | None]) -> Iterator[Check]:
     yield _check_daemon()
 
 
-def _check_daemon() -> Check:
+def _check_daemon() -> "Check":
+    from dshd.wire.api import Check
+
     connection = Connection(timeout=_DAEMON_SECONDS)
     try:
         status = connection.call("GET", "/daemon")

@@ -5,6 +5,7 @@ import re
 import click
 
 from dshd.cli import options
+from dshd.cli.attachments import text_or_stdin
 from dshd.cli.terminal import say
 from dshd.client.connection import LATEST_CONVERSATION, LATEST_RUNNING, Connection, session_path
 
@@ -25,7 +26,7 @@ def _input_command(lane: str, summary: str, example: str) -> click.Command:
         if named is None and flagged is None and options.names_a_session(connection, text):
             raise click.UsageError(f"{text} is a session. Give the TEXT for it too.")
         path = session_path(options.one_session(named, flagged, LATEST_CONVERSATION), "/inbox")
-        body = {"lane": lane, "text": options.text_or_stdin(text)}
+        body = {"lane": lane, "text": text_or_stdin(text)}
         accepted = connection.call("POST", path, body | {"settings": connection.settings()})
         say(f"Queued for session {accepted['session']}.")
 

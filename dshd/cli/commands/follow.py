@@ -6,8 +6,6 @@ import click
 
 from dshd.cli import options
 from dshd.cli.interrupts import Interrupts
-from dshd.cli.watch import tell_of_wait, watch, watch_input
-from dshd.client import Client
 from dshd.client.connection import LATEST_CONVERSATION, LATEST_RUNNING
 
 
@@ -24,6 +22,9 @@ def attach(session: str, as_json: bool) -> None:
       dshd attach
       dshd attach "$(dshd run --detach 'upgrade to Django 5')"
     """
+    from dshd.cli.watch import watch
+    from dshd.client import Client
+
     client = Client()
     info = client.session(session)
     events = client.events(info.id, info.turn_seq, "idle", reports=True)
@@ -35,6 +36,9 @@ def attach(session: str, as_json: bool) -> None:
 @options.json_flag
 def resume(session: str, as_json: bool) -> None:
     """Run input left queued by a cancel, a crash or a missing key."""
+    from dshd.cli.watch import watch_input
+    from dshd.client import Client
+
     client = Client()
     interrupts = Interrupts(client)
     accepted = client.resume(session)
@@ -46,6 +50,9 @@ def resume(session: str, as_json: bool) -> None:
 @options.session_argument(LATEST_CONVERSATION)
 def compact(session: str) -> None:
     """Replace the conversation so far with a summary."""
+    from dshd.cli.watch import tell_of_wait, watch
+    from dshd.client import Client
+
     client = Client()
     info = client.session(session)
     tell_of_wait(info)

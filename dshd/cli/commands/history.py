@@ -84,7 +84,7 @@ def log(
     elif summary:
         from dshd.cli.pull_request import print_summary
 
-        print_summary(session)
+        print_summary(connection, session)
     elif request:
         body = connection.fetch("GET", session_path(session, f"/requests/{request}"))
         say(body.decode()) if sys.stdout.isatty() else click.echo(body, nl=False)

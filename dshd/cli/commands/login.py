@@ -2,12 +2,10 @@
 
 import os
 
-import anyio
 import click
 
 from dshd.cli.terminal import say
 from dshd.config.paths import Home
-from dshd.config.settings import load_user_config
 from dshd.presentation.text import visible
 from dshd.wire.errors import DshdError, NotFound
 
@@ -20,9 +18,11 @@ def login(server: str, forget: bool) -> None:
 
     SERVER is the NAME of an [mcp.NAME] table in your config. The login opens in your browser.
     """
+    import anyio
     from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
     from dshd.config.logins import Login
+    from dshd.config.settings import load_user_config
 
     home = Home.find()
     servers = {name: each for name, each in load_user_config(home).mcp.items() if each.url}

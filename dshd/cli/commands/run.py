@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from dshd.cli import options
-from dshd.cli.attachments import attach_file, with_attachments
+from dshd.cli.attachments import attach_file, text_or_stdin, with_attachments
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.terminal import complain, say
 from dshd.client.connection import LATEST, LATEST_CONVERSATION, NEW, Connection, session_path
@@ -65,7 +65,7 @@ def run(
     flags |= options.spread_attempts(models, agents, attempts, first_verified)
     path = session_path(options.chosen_session(session, continued, LATEST_CONVERSATION), "/inbox")
     attached = [attach_file(name, complain) for name in files]
-    body = with_attachments(options.text_or_stdin(task), attached)
+    body = with_attachments(text_or_stdin(task), attached)
     connection = Connection()
     interrupts = Interrupts(connection)
     settings = connection.settings(options.turn_options(flags, detached=detach))

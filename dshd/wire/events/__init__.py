@@ -13,6 +13,6 @@ from dshd.wire.events import (  # noqa: F401
     verify,
     workspace,
 )
-from dshd.wire.events.base import PAYLOADS, Event, Payload, parse_event
+from dshd.wire.events.base import PAYLOADS, Event, Payload, known_event, parse_event
 
-__all__ = ["PAYLOADS", "Event", "Payload", "parse_event"]
+__all__ = ["PAYLOADS", "Event", "Payload", "known_event", "parse_event"]

@@ -1,6 +1,7 @@
 """The envelope that every logged fact travels in."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -42,6 +43,14 @@ class Event(Generic[P_co]):
 
 
 def parse_event(line: str | bytes) -> Event[Payload]:
-    fields = json.loads(line)
+    return _event_from(json.loads(line))
+
+
+def known_event(fields: Mapping[str, Any]) -> Event[Payload] | None:
+    """The event that decoded JSON holds, or None if only another version of dshd has its type."""
+    return _event_from(fields) if fields["type"] in PAYLOADS else None
+
+
+def _event_from(fields: Mapping[str, Any]) -> Event[Payload]:
     data = PAYLOADS[fields["type"]].model_validate(fields["data"])
     return Event(fields["seq"], fields["time"], data, tuple(fields.get("sourceEventSeqs", ())))

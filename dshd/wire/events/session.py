@@ -30,6 +30,10 @@ class SessionForked(Payload):
     turn: int
     attempt: int | None = None
 
+    def attempt_for(self, turn: int) -> str | None:
+        """The session that the fork is an attempt for in `turn`. Its later turns are its own."""
+        return self.origin if self.attempt and turn <= self.turn + 1 else None
+
 
 class SessionMoved(Payload):
     """The project's folder was moved or renamed, and is now `project`."""

@@ -200,7 +200,9 @@ def test_a_task_goes_from_a_plan_through_a_conflict_to_a_commit_on_a_narrow_scre
         dshd.write({"fee.py": "free = total > 60\n"})
         model.release()
         assert "/resolve" in terminal.shows("completed")
+        step("/apply", "Nothing was written, since your own")
         step("/resolve", "Landed 1 file")
+        assert terminal.text().count("Held 1 file") == 1
         terminal.send("/commit --whole -m 'Mend the fee'")
         terminal.shows("Committed 1 file")
         terminal.shows("· session")
