@@ -37,8 +37,7 @@ class Progress:
     @property
     def attempt_for(self) -> str | None:
         """The session that this one is an attempt for, until it has a turn of its own."""
-        forked = self.forked
-        return forked.origin if forked and forked.attempt and self.turn <= forked.turn + 1 else None
+        return self.forked.attempt_for(self.turn) if self.forked else None
 
     def apply(self, event: Event[Payload]) -> None:
         self._track_turn(event.data)

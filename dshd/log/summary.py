@@ -38,8 +38,8 @@ class Summary:
         self.open_asks = 0
         self.reason: loop.EndKind | None = None
         self._pause: Pause | None = None
-        self._attempt: SessionForked | None = None  # until it goes its own way
-        self._attempt_number: int | None = None  # kept, to tell it from its origin
+        self._forked: SessionForked | None = None
+        self._delivered = False  # since the fork; an attempt that was taken stands by itself
         self._fate = Fate()
         self._spent = Tally()
 
@@ -92,12 +92,10 @@ class Summary:
 
     def _note_attempt(self, data: Payload) -> None:
         match data:
-            case SessionForked(attempt=number):
-                self._attempt, self._attempt_number = data if number else None, number
-            case loop.TurnStart(turn=turn) if self._attempt and turn > self._attempt.turn + 1:
-                self._attempt = None
+            case SessionForked():
+                self._forked, self._delivered = data, False
             case workspace.Landed() | workspace.Branched():
-                self._attempt = None
+                self._delivered = True
 
     def describe(self, session: str) -> SessionInfo:
         fate, status = self._fate, "waiting" if self.open_asks else self.activity
@@ -105,7 +103,9 @@ class Summary:
         state = fate.state if is_idle else status
         # Whoever ran a bare command has seen it fail.
         went_wrong = state in ("failed", "stopped") and self.prompted
-        is_unsettled = is_idle and not self._attempt and (bool(fate.held) or went_wrong)
+        forked = self._forked
+        attempt_of = forked.attempt_for(self.turns) if forked and not self._delivered else None
+        is_unsettled = is_idle and not attempt_of and (bool(fate.held) or went_wrong)
         return SessionInfo(
             id=session,
             project=self.start.project,
@@ -129,8 +129,8 @@ class Summary:
             branch=fate.branch,
             cost=self._spent.cost,
             pause=self._pause if status == "paused" else None,
-            attempt_of=self._attempt.origin if self._attempt else None,
-            attempt=self._attempt_number,
+            attempt_of=attempt_of,
+            attempt=forked.attempt if forked else None,
         )
 
 
