@@ -12,9 +12,10 @@ from dshd.agent.held_backup import backup_path
 from dshd.agent.sessions import Sessions
 from dshd.maintenance.containers import DAY
 from dshd.maintenance.records import Records
-from dshd.wire.api import KEPT_DAYS, Remove, SessionInfo
+from dshd.wire.api import Remove, SessionInfo
 from dshd.wire.errors import Conflict
 from dshd.wire.events.workspace import Loaded
+from dshd.wire.limits import KEPT_DAYS
 from dshd.workspace.losses import only_copies
 from dshd.workspace.pending import pending
 from dshd.workspace.portable.git import GitFailure
