@@ -158,8 +158,10 @@ class _Cleaning:
         alone = [i for i in self._remaining.values() if i.attempt_of not in self._remaining]
         old = [info for info in alone if not info.parent and info.updated <= than]
         for start in range(0, len(old), _REMOVED_AT_ONCE):
+            batch = old[start : start + _REMOVED_AT_ONCE]
             async with removing(self._sessions, self._records) as removal:
-                for info in old[start : start + _REMOVED_AT_ONCE]:
+                await removal.look_ahead(batch, self._request.force)
+                for info in batch:
                     with self._sparing(info):
                         await self.remove(removal, info)
 

@@ -30,19 +30,19 @@ class Records:
 
     async def state(self, session: str) -> State | None:
         """The state of a session's files, or None if its events cannot be read."""
-
-        def replay() -> State | None:
-            state = State()
-            try:
-                for line in self._eraser.events(session, *State.READS):
-                    state.apply(parse_event(line))
-            except (ValueError, LookupError):
-                return None
-            return state
-
         if live := self._sessions.alive.get(session):
             return live.log.view(State)
-        return await anyio.to_thread.run_sync(replay)
+        return await anyio.to_thread.run_sync(self.stored_state, session)
+
+    def stored_state(self, session: str) -> State | None:
+        """The same for a session that is not open. It blocks."""
+        state = State()
+        try:
+            for line in self._eraser.events(session, *State.READS):
+                state.apply(parse_event(line))
+        except (ValueError, LookupError):
+            return None
+        return state
 
     async def ranked_attempts(self, session: str) -> set[str]:
         """The attempts that a session has had to choose from. A crash can leave others."""

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -32,23 +31,46 @@ class Removal:
     def __init__(self, sessions: Sessions, records: Records, withdrawn: ExitStack) -> None:
         self.ids: list[str] = []
         self._sessions, self._records, self._withdrawn = sessions, records, withdrawn
+        self._seen: dict[str, tuple[State | None, str | None]] = {}
+
+    async def look_ahead(self, infos: Sequence[SessionInfo], force: bool) -> None:
+        """Read those that are not open in one go. Handing each to a thread costs far more."""
+        closed = [info for info in infos if info.id not in self._sessions.alive]
+        roots = {info.project for info in closed}
+        projects = {root: self._sessions.services.projects[Path(root)] for root in roots}
+
+        def look() -> None:
+            for info in closed:
+                state = self._records.stored_state(info.id)
+                self._seen[info.id] = state, _at_stake(projects[info.project], state, info, force)
+
+        await anyio.to_thread.run_sync(look)
 
     async def add(
         self, info: SessionInfo, subtasks: Sequence[str], request: Remove
     ) -> Loaded | None:
         """Take the session, or raise `Conflict`. Gives its container, if it has one."""
         sessions, family = self._sessions, [info.id, *subtasks]
-        examine = partial(_examine, sessions, self._records, info, request.force)
-        state = await examine()
+        state = await self._examine(info, request.force)
         if not request.dry_run:
             with ExitStack() as withdrawal:
                 withdrawal.enter_context(sessions.withdrawing(family))
                 if live := sessions.alive.get(info.id):
                     await live.rest()
-                    state = await examine()  # now it cannot change
+                    state = await self._examine(info, request.force)  # now it cannot change
                 self._withdrawn.push(withdrawal.pop_all())
             self.ids += family
         return state.container if state else None
+
+    async def _examine(self, info: SessionInfo, force: bool) -> State | None:
+        if info.id in self._seen and info.id not in self._sessions.alive:
+            state, stake = self._seen[info.id]
+        else:
+            state = await self._records.state(info.id)
+            project = self._sessions.services.projects[Path(info.project)]
+            stake = await anyio.to_thread.run_sync(_at_stake, project, state, info, force)
+        _refuse_loss(self._sessions, info, state, stake)
+        return state
 
 
 @asynccontextmanager
@@ -62,15 +84,9 @@ async def removing(sessions: Sessions, records: Records) -> AsyncIterator[Remova
         backup_path(sessions.services.home, session).unlink(missing_ok=True)
 
 
-async def _examine(
-    sessions: Sessions, records: Records, info: SessionInfo, force: bool
-) -> State | None:
-    state = await records.state(info.id)
-    project = sessions.services.projects[Path(info.project)]
-    try:
-        stake = None if force else await anyio.to_thread.run_sync(_at_stake, project, state, info)
-    except (GitFailure, OSError):
-        stake = "has snapshots that cannot be read, and may hold work"
+def _refuse_loss(
+    sessions: Sessions, info: SessionInfo, state: State | None, stake: str | None
+) -> None:
     if (live := sessions.alive.get(info.id)) and (live.busy or live.reserved_for):
         running = live.reserved_for or info.id
         raise Conflict(f"Session {running} is running.", f"Stop it with `dshd cancel {running}`.")
@@ -85,10 +101,16 @@ async def _examine(
             f"Session {info.id} {stake}.",
             f"Look with `dshd diff {flag}{info.id}`, or add --force to lose that.",
         )
-    return state
 
 
-def _at_stake(project: Project, state: State | None, info: SessionInfo) -> str | None:
+def _at_stake(project: Project, state: State | None, info: SessionInfo, force: bool) -> str | None:
+    try:
+        return None if force else _what_is_lost(project, state, info)
+    except (GitFailure, OSError):
+        return "has snapshots that cannot be read, and may hold work"
+
+
+def _what_is_lost(project: Project, state: State | None, info: SessionInfo) -> str | None:
     if state is None:
         return "has a log that cannot be read, and may hold work"
     if state.opened:
