@@ -39,7 +39,7 @@ from dshd.sandbox.kubernetes.stream import ExecStream
 from dshd.wire.errors import ungrouped
 from dshd.wire.events.sandbox import Endpoint
 
-SILENCE_SECONDS = 180.0  # a daemon speaks twice a second, but for while it measures the disk
+SILENCE_SECONDS = 180.0  # a daemon speaks every few seconds, unless it is measuring the disk
 
 _LIMITS_NOTE = "dshd.limits"
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]{1,63}")
