@@ -29,7 +29,8 @@ class Part:
     pins: dict[str, str]
 
     def commands(self, job: Job) -> list[Command]:
-        return [each for each in job.commands if each.folder.is_relative_to(self.folder)]
+        start = self.folder.parts  # `is_relative_to` is too slow to ask of a monorepo's every job
+        return [each for each in job.commands if each.folder.parts[: len(start)] == start]
 
     def first_job(self, wanted: Callable[[Command], object]) -> Job:
         """The first job with such a command, or an empty one."""

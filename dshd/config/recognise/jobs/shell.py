@@ -1,10 +1,10 @@
 """A rough reading of shell scripts: which commands they hold, whatever their conditions."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 UNKNOWN = "\ufffd"  # stands for text that only running something would tell
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -88,7 +88,7 @@ def operands(words: Sequence[str], with_value: str = "") -> list[str]:
 
 
 def program(words: Sequence[str]) -> str:
-    return PurePosixPath(words[0]).name if words else ""
+    return posixpath.basename(words[0]) if words else ""
 
 
 def launched(words: Sequence[str]) -> list[str] | None:
