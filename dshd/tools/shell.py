@@ -25,7 +25,7 @@ from dshd.wire.events.loop import Seen, ToolOutput
 DEFAULT_TIMEOUT = 300
 _DAY = 86_400
 _LONGEST_ARGUMENT = 30_000  # characters; Linux takes 128 KiB in one argument
-_CAT = re.compile(r"(?<![\w-])cat[ \t]([^|;&<>()\n]+)")
+_CAT = re.compile(r"(?<![\w-])cat[ \t]([^|;&<>()\n]{1,4096})")
 _MOST_PRINTED = 20  # files of one command
 # No stand-in for `docker` can say this, since suites skip their tests only where there is none.
 _CALLS_DOCKER = re.compile(r"\bdocker(-compose)?: ((command )?not found|No such file)")
@@ -174,7 +174,7 @@ class Bash(Tool[BashArguments]):
 async def _printed(sandbox: Sandbox, command: str, cwd: str, output: str) -> tuple[Seen, ...]:
     """The files that `cat` printed whole. A file counts only if all its lines are in the output."""
     names: list[str] = []
-    for words in _CAT.findall(command):
+    for words in _CAT.findall(command)[:_MOST_PRINTED]:
         with suppress(ValueError):
             names += [word for word in shlex.split(words) if not word.startswith("-")]
     seen = []
