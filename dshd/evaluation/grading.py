@@ -67,6 +67,7 @@ def grade_of(turn: Iterable[Item]) -> Grade:
     if not (judged := report.tests):
         raise DshdError(f"The agent's work got no verdict. {report.exit_why or ''}".strip())
     runs = [each for each in events if isinstance(each, SuiteFinished)]
+    runs.sort(key=lambda each: each.role == "final")  # whoever reads only the end must see that
     output = "\n".join(f"=== {each.role}\n{each.run.output}" for each in runs)
     is_stuck = judged.verdict == "inconclusive" and any(_did_not_run(each.run) for each in runs)
     outcome: Outcome = "pass" if judged.verdict in _PASSING else "fail"

@@ -56,7 +56,7 @@ def test_hidden_tests_judge_and_a_second_run_redoes_only_what_was_not_judged(dsh
     assert not any(b"test_slugs" in body for body in model.bodies)
     kept = dshd.project / "results/slugify"
     assert "strip" in (kept / "diff.patch").read_text()
-    assert "2 passed" in (kept / "tests.txt").read_text()
+    assert "2 passed" in (kept / "tests.txt").read_text().splitlines()[-1]
     assert json.loads((kept / "log.jsonl").read_text().splitlines()[-1])["type"] == "turn/end"
 
     model.exchanges.clear()
