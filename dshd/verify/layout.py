@@ -48,6 +48,11 @@ def is_named_as_test(path: str) -> bool:
     return _named_as_tests().match_file(path)
 
 
+def as_reported(path: str) -> list[str]:
+    """The paths that a report may give a file. They start at any folder above it."""
+    return [path, *(path[len(folder) + 1 :] for folder in parents(path))]
+
+
 @cache
 def _named_as_tests() -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines([*TESTS, *(f"!{name}" for name in SETTINGS)])
@@ -109,9 +114,7 @@ class Layout:
         return self._is_test(path) or self._is_setting(path)
 
     def _is_test(self, path: str) -> bool:
-        # A report's paths start at its runner's root, which may be any folder above the file.
-        endings = (path, *(path[len(folder) + 1 :] for folder in parents(path)))
-        if self._tests.match_file(path) or not self._reported.isdisjoint(endings):
+        if self._tests.match_file(path) or not self._reported.isdisjoint(as_reported(path)):
             return True
         return self._chosen.match_file(path)
 

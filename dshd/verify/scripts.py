@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, pairwise
 
+from dshd.config.project import NODE_MANAGERS
 from dshd.policy.actions import WORKSPACE
 from dshd.workspace.browser import Contents
 
@@ -17,7 +18,6 @@ _MAKEFILES = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
     "just": ("justfile", "Justfile", ".justfile"),
 }
-_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _INTERPRETER = re.compile(r"python[\d.]*|(?:ba|z|da)?sh|source|\.|node|tsx|ts-node|ruby|perl|php")
 # What may stand before a program's name.
 _PRELUDE = re.compile(
@@ -88,7 +88,7 @@ class Reach:
         name = posixpath.basename(program)
         if name in _MAKEFILES:
             self._make(_MAKEFILES[name], arguments, folder, depth)
-        elif name in _PACKAGE_MANAGERS:
+        elif name in NODE_MANAGERS:
             self._package_scripts(arguments, folder, depth)
         elif name == "tox":
             settings = self._contents.text(posixpath.join(folder, "tox.ini"))

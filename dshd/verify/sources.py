@@ -8,10 +8,9 @@ from difflib import SequenceMatcher
 from itertools import product
 
 from dshd.verify.comparison import Renames, function_of
-from dshd.verify.layout import is_named_as_test
+from dshd.verify.layout import as_reported, is_named_as_test
 from dshd.wire.events.verify import Case, SuiteRun
 from dshd.workspace.browser import Contents
-from dshd.workspace.trees import parents
 
 Body = tuple[str, ...]
 
@@ -29,12 +28,7 @@ class Sources:
 
     def __init__(self, contents: Contents, paths: Iterable[str]) -> None:
         self._contents = contents
-        # A report's paths start at its runner's root, which may be any folder above the file.
-        self._paths = {
-            ending: path
-            for path in paths
-            for ending in (path, *(path[len(folder) + 1 :] for folder in parents(path)))
-        }
+        self._paths = {ending: path for path in paths for ending in as_reported(path)}
         self._blocks: dict[str, dict[str, Body]] = {}
 
     def body(self, case: Case) -> Body:

@@ -17,7 +17,7 @@ from dshd.policy import Policy
 from dshd.sandbox import Sandbox
 from dshd.sandbox.disruptions import despite_disruptions
 from dshd.verify.evidence import tracing
-from dshd.verify.probing import Suite, probes, run_suite
+from dshd.verify.probing import Preview, Suite, probes, run_suite
 from dshd.verify.results import Result, load_result, save_result
 from dshd.wire.errors import DshdError
 from dshd.wire.events.verify import ChecksStarted, Role, SuiteFinished, SuiteRun, SuiteStarted
@@ -30,7 +30,6 @@ _MOST_AT_ONCE = 4
 _MOST_RERUN = 3  # one test that fails twice is enough to show that something broke
 
 T = TypeVar("T")
-Preview = Callable[[str], None] | None
 
 
 class Runs:

@@ -5,7 +5,7 @@ These rules read the code, for what a trace cannot show.
 
 import builtins
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Literal, NamedTuple
 
 from tree_sitter import Node
@@ -152,7 +152,7 @@ def _patches(scope: Bindings, node: Node) -> bool:
     return _is_runners(scope, part(target, "object", "value") or target, keys)
 
 
-def _is_runners(scope: Bindings, owner: Node, keys: set[str] = set()) -> bool:  # noqa: B006
+def _is_runners(scope: Bindings, owner: Node, keys: Set[str] = frozenset()) -> bool:
     if _is_global(scope, owner):
         if scope.source.is_python:
             return any(hasattr(builtins, key) and key != "_" for key in keys)

@@ -220,8 +220,12 @@ def _is_matched(literal: Node) -> bool:
 
 
 def _is_exact(condition: Node) -> bool:
-    is_case = condition.parent and condition.parent.type in ("switch_case", "case_clause")
-    return bool(is_case or re.search(r"[=!]=| in [(\[{A-Z_]|\]\.includes\(", text(condition)))
+    compares = re.search(r"[=!]=| in [(\[{A-Z_]|\]\.includes\(", text(condition))
+    return _is_case(condition) or bool(compares)
+
+
+def _is_case(condition: Node) -> bool:
+    return bool(condition.parent and condition.parent.type in ("switch_case", "case_clause"))
 
 
 def _takes_directly(condition: Node, test: Sample) -> bool:
@@ -229,7 +233,6 @@ def _takes_directly(condition: Node, test: Sample) -> bool:
     if not (function := enclosing(condition, FUNCTIONS)):
         return False
     subject = enclosing(condition, {"switch_statement", "match_statement"})
-    is_case = condition.parent and condition.parent.type in ("switch_case", "case_clause")
-    about = subject.named_children[0] if subject and is_case else condition
+    about = subject.named_children[0] if subject and _is_case(condition) else condition
     used = {text(node) for node in walk(about) if is_variable(node)}
     return test.calls(name_of(function)) and not used.isdisjoint(parameters(function))
