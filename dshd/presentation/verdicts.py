@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dshd.presentation.sessions import verdict_colour
 from dshd.presentation.text import Line, count, lines_of, one_line
 from dshd.wire.api import TurnReport
-from dshd.wire.events.evidence import Evidence, Lines, Names, line_count
+from dshd.wire.events.evidence import Evidence, Lines, Mutations, Names, line_count
 from dshd.wire.events.verify import Judged, SuiteRun, Verdict
 from dshd.wire.messages import Usage
 
@@ -100,6 +100,7 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
         yield "  The tests ran every changed line.", None
     yield from _places("no test runs", lines.not_run)
     yield from _places("deleted, and no test ran", lines.deleted_not_run)
+    yield from _mutation_lines(evidence.mutations)
     for check in evidence.checks:
         label, style = _CHECKS[check.status]
         yield f"  {label}: {one_line(check.command, _WIDTH)}", style
@@ -108,6 +109,19 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
     yield from (
         (f"  not measured: {one_line(gap, _WIDTH)}", "dim") for gap in evidence.not_measured
     )
+
+
+def _mutation_lines(mutations: Mutations) -> Iterator[Line]:
+    for each in mutations.unchecked:
+        tests = "all tests" if each.all_tests else "the change's own tests"
+        rest = "" if each.all_tests else " (no others were run)"
+        place = f"{one_line(each.path, _WIDTH)}:{each.line}"
+        yield f"  unchecked: {place}: {tests} also pass {each.how}{rest}", "yellow"
+    planned = count(mutations.planned, "small alteration")
+    if untried := mutations.planned - mutations.tried:
+        yield f"  not measured: Whether tests notice {untried} of {planned} to the change.", "dim"
+    elif mutations.planned and not mutations.unchecked:
+        yield f"  The tests noticed {mutations.tried} of {planned} to the change.", None
 
 
 def _without(names: Names, others: Sequence[str]) -> Names:

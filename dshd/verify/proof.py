@@ -10,6 +10,8 @@ from dshd.verify.evidence.assertions import assert_nothing
 from dshd.verify.evidence.coverage import changed_lines
 from dshd.verify.evidence.gaming import doubts, suspicions
 from dshd.verify.evidence.tracing import FileTrace
+from dshd.verify.evidence.variants import variants
+from dshd.verify.mutation import MutationTest
 from dshd.verify.results import Result
 from dshd.verify.sources import Sources, edited_tests
 from dshd.verify.tester import Tester
@@ -41,11 +43,22 @@ def names(ids: Iterable[str]) -> Names:
 async def gather_evidence(tester: Tester, change: Change) -> Evidence:
     store = tester.store
     old_code, own = await in_thread(_old_code_and_own_tests, store, change)
-    without = await tester.part(old_code, "old-code", [c.id for c in own]) if own else SuiteRun()
-    evidence = await in_thread(_evidence, store, change, own, without)
-    if evidence.suspicions or not change.fixed or tester.shares_a_service:
-        return evidence  # altered code is kept away from what may be the user's database
-    return evidence.model_copy(update={"suspicions": await _needless_conditions(tester, change)})
+    ids = [case.id for case in own]
+    mutation = MutationTest(tester, change.new, change.after.run, [*change.fixed, *ids])
+    may_alter = not tester.shares_a_service  # altered code could harm the user's database
+    async with anyio.create_task_group() as beside:
+        if may_alter and (change.fixed or own):
+            about = store, change.old.tree, change.new.tree, change.code, change.after.trace
+            beside.start_soon(mutation.run, await in_thread(variants, *about))
+        without = await tester.part(old_code, "old-code", ids) if own else SuiteRun()
+        evidence = await in_thread(_evidence, store, change, own, without)
+        if may_alter and change.fixed and not evidence.suspicions:
+            needless = await _needless_conditions(tester, change)
+            evidence = evidence.model_copy(update={"suspicions": needless})
+        if evidence.suspicions or not evidence.fail_without.count:
+            beside.cancel_scope.cancel()  # the reviewer has been told worse already
+            return evidence
+    return evidence.model_copy(update={"mutations": mutation.result})
 
 
 async def _needless_conditions(tester: Tester, change: Change) -> tuple[Suspicion, ...]:

@@ -49,8 +49,8 @@ async def test_failures_go_back_to_the_model_and_its_own_run_is_not_repeated(har
     assert harness.logged(ToolResult)[-1].content == "0 failed, 2 passed, 0 skipped. Exit code 0."
     assert (report.verdict, report.landed) == ("verified", ("shop.py",))
     assert report.tests.fixed.first == (BOUNDARY,)
-    assert roles(harness) == ["baseline", "final", "final", "working"]
-    assert [started.only for started in harness.logged(SuiteStarted)] == [None, None, 1, None]
+    assert roles(harness) == ["baseline", "final", "final", "working", "varied"]
+    assert [started.only for started in harness.logged(SuiteStarted)] == [None, None, 1, None, 1]
     told = [as_text(judged, "1").partition("\n")[0] for judged in harness.logged(Judged)]
     assert told == ["Tests fail that did not fail before.", "Verdict: verified. All tests pass."]
 

@@ -8,13 +8,8 @@ from itertools import zip_longest
 from tree_sitter import Node
 
 from dshd.verify.evidence.meaning import Value, normal, value_of
-from dshd.verify.evidence.syntax import (
-    SourceFile,
-    Statement,
-    language_of,
-    name_of,
-    walk,
-)
+from dshd.verify.evidence.syntax import SourceFile, Statement, language_of, name_of, walk
+from dshd.workspace.browser import Contents
 from dshd.workspace.trees import SYMLINK, Entry, Trees
 
 
@@ -67,6 +62,11 @@ def changes(trees: Trees, baseline: str, tree: str, code: Collection[str]) -> li
             for path in sorted(paths - {*origins.values()})
             for origin in [origins.get(path, path)]
         ]
+
+
+def with_file(trees: Trees, contents: Contents, path: str, code: bytes) -> str:
+    """The tree in which one file has other code. It blocks."""
+    return trees.edit(contents.tree, {path: Entry(contents.files[path].mode, trees.write(code))})
 
 
 def _differences(

@@ -9,7 +9,7 @@ from posixpath import basename
 from typing import NamedTuple
 
 from dshd.verify.evidence.cases import CaseDefinition, Definitions
-from dshd.verify.evidence.changes import FileChange, changes
+from dshd.verify.evidence.changes import FileChange, changes, with_file
 from dshd.verify.evidence.coverage import Run
 from dshd.verify.evidence.disguises import Disguises
 from dshd.verify.evidence.guards import guards
@@ -22,7 +22,7 @@ from dshd.verify.evidence.tracing import FileTrace, Sign, Trace
 from dshd.wire.events.evidence import Suspicion
 from dshd.wire.events.verify import Case
 from dshd.workspace.browser import Contents
-from dshd.workspace.trees import Entry, Trees, parents
+from dshd.workspace.trees import Trees, parents
 
 _MOST_SUSPICIONS = 20
 _MOST_DOUBTS = 2  # each costs a run
@@ -74,14 +74,10 @@ def doubts(
     samples = _Inquiry(Contents(trees, baseline), new, Trace(), Trace(), fixed).samples
     changed = _new_code(trees, baseline, tree, code) if samples else []
     found = ((change, guard) for change in changed for guard in guards(change, samples))
-
-    def with_file(path: str, content: bytes) -> str:
-        return trees.edit(tree, {path: Entry(new.files[path].mode, trees.write(content))})
-
     return [
         Doubt(
             _suspicion(change, guard.line, "special-case", guard.why),
-            with_file(change.path, guard.widened),
+            with_file(trees, new, change.path, guard.widened),
             guard.mark,
         )
         for change, guard in islice(found, _MOST_DOUBTS)

@@ -14,7 +14,7 @@ from dshd.verify.evidence.changes import FileChange
 from dshd.verify.evidence.matches import matches_in
 from dshd.verify.evidence.meaning import BLOCKS, Bindings, Value
 from dshd.verify.evidence.samples import Sample, shown, weight_of
-from dshd.verify.evidence.syntax import SourceFile, line_of, part, text, walk
+from dshd.verify.evidence.syntax import SourceFile, condition_of, line_of, text, walk
 
 
 class Guard(NamedTuple):
@@ -31,20 +31,13 @@ def guards(change: FileChange, samples: list[Sample]) -> Iterator[Guard]:
     scope = Bindings(change.new)
     for statement in change.added:
         for node in walk(statement.node, lambda each: each.type not in BLOCKS):
-            if condition := _condition(node):
+            if condition := condition_of(node):
                 wanted = _wanted(change, scope, condition)
                 for test in samples:
                     found = [value for value in wanted if test.has_word(value)]
                     if len(found) > 1 or any(map(weight_of, found)):
                         yield _guard(change.new, condition, max(found, key=weight_of), test)
                         break
-
-
-def _condition(node: Node) -> Node | None:
-    if node.type == "conditional_expression":
-        return [each for each in node.named_children if each.type != "comment"][1]
-    is_branch = node.type in ("if_statement", "elif_clause", "ternary_expression")
-    return part(node, "condition") if is_branch else None
 
 
 def _wanted(change: FileChange, scope: Bindings, condition: Node) -> list[Value]:

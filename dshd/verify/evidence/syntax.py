@@ -93,6 +93,14 @@ def enclosing(node: Node, kinds: set[str]) -> Node | None:
     return above
 
 
+def condition_of(node: Node) -> Node | None:
+    """The condition of an `if`, be it a statement or an expression."""
+    if node.type == "conditional_expression":
+        return [each for each in node.named_children if each.type != "comment"][1]
+    is_branch = node.type in ("if_statement", "elif_clause", "ternary_expression")
+    return part(node, "condition") if is_branch else None
+
+
 def name_of(node: Node) -> str:
     """The name of a function or class, which may be that of what it is assigned to."""
     holder = node.parent if node.parent and node.parent.type in {*ASSIGNMENTS, "pair"} else node

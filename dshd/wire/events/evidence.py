@@ -48,6 +48,26 @@ class Suspicion(Wire):
     why: str
 
 
+class Unchecked(Wire):
+    """A changed line that was altered, as `how` says, with no test failing.
+
+    Without `allTests`, only the tests that the change fixed, added or edited were run.
+    """
+
+    path: str
+    line: int
+    how: str
+    all_tests: bool
+
+
+class Mutations(Wire):
+    """Small alterations to the changed code: how many were `planned`, and `tried` in time."""
+
+    planned: int = 0
+    tried: int = 0
+    unchecked: tuple[Unchecked, ...] = ()
+
+
 class Check(Wire):
     """The result of one of the project's `checks`, with the end of its output if it fails."""
 
@@ -67,6 +87,7 @@ class Evidence(Wire):
     pass_either_way: Names = Names()
     assert_nothing: Names = Names()
     coverage: LineCoverage = LineCoverage()
+    mutations: Mutations = Mutations()
     checks: tuple[Check, ...] = ()
     suspicions: tuple[Suspicion, ...] = ()
     not_measured: tuple[str, ...] = ()

@@ -21,7 +21,8 @@ Verdict = Literal[
 # `restored` is the final tree with the user's tests put back, and without the agent's.
 # `old-code` is the baseline with the agent's tests.
 # `widened` is the final tree without one condition, which may be there only for a test.
-Role = Literal["working", "final", "restored", "baseline", "old-code", "widened"]
+# `varied` is the final tree with one small alteration, which a test ought to notice.
+Role = Literal["working", "final", "restored", "baseline", "old-code", "widened", "varied"]
 CaseStatus = Literal["passed", "failed", "skipped"]
 
 

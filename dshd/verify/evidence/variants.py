@@ -1,0 +1,152 @@
+"""Small alterations to a change, which tests that check it ought to notice."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from dshd.verify.evidence.changes import FileChange, changes
+from dshd.verify.evidence.coverage import Run
+from dshd.verify.evidence.meaning import BLOCKS, NUMBERS
+from dshd.verify.evidence.syntax import (
+    ASSIGNMENTS,
+    SourceFile,
+    Statement,
+    condition_of,
+    line_of,
+    text,
+    walk,
+)
+from dshd.verify.evidence.tracing import Trace
+from dshd.workspace.browser import Contents
+from dshd.workspace.trees import Trees
+
+MOST_VARIANTS = 8
+
+_NUMBER = re.compile(rb"\b[0-9]{1,9}\b")
+_OTHER_BOUND = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
+_COMPARISONS = ("comparison_operator", "binary_expression")
+# A number that is given a name is a setting, such as a timeout, and a near one does as well.
+_NAMING = {*ASSIGNMENTS, "pair", "keyword_argument", "default_parameter", "typed_default_parameter"}
+_NAMING |= {"assignment_pattern", "required_parameter", "public_field_definition"}
+
+
+class Variant(NamedTuple):
+    """A file with the bytes from `start` to `end` replaced. `how` follows "the tests pass"."""
+
+    source: SourceFile
+    line: int
+    how: str
+    start: int
+    end: int
+    replacement: bytes
+
+    @property
+    def code(self) -> bytes:
+        return self.source.code[: self.start] + self.replacement + self.source.code[self.end :]
+
+
+class _Edit(NamedTuple):
+    """A run of changed lines, as the variant that takes it back, and its statements that ran."""
+
+    undone: Variant
+    statements: list[Statement]
+
+    def has_new(self, node: Node) -> bool:
+        is_inside = node.start_byte < self.undone.end and self.undone.start < node.end_byte
+        return is_inside and (node.text or b"") not in self.undone.replacement
+
+    @property
+    def only_defines(self) -> bool:
+        """Whether it adds a function or class, without which its callers can only crash."""
+        if self.undone.replacement.strip() or not self.statements:
+            return False
+        return bool(self.statements[0].function or self.statements[0].only_declares)
+
+
+def variants(
+    trees: Trees, baseline: str, tree: str, code: Collection[str], trace: Trace
+) -> list[Variant]:
+    """The first variants of the changed code that ran, the most telling kinds first. It blocks."""
+    run = Run(trace, Contents(trees, tree))
+    changed = [each for each in changes(trees, baseline, tree, code) if each.path in run.loaded]
+    edits = [edit for change in changed for edit in _edits(change, run)]
+    undone = [edit.undone for edit in edits if not edit.only_defines]
+    if len(undone) == 1:  # which gives the old behaviour, and that has had its run
+        undone = []
+    altered = (each for kind in (_numbers, _bounds, _conditions) for e in edits for each in kind(e))
+    found: dict[bytes, Variant] = {}
+    old = {change.old.code for change in changed}
+    for variant in chain(undone, altered):
+        if variant.code not in old:
+            found.setdefault(variant.code, variant)
+        if len(found) == MOST_VARIANTS:
+            break
+    return list(found.values())
+
+
+def _edits(change: FileChange, run: Run) -> Iterator[_Edit]:
+    if change.old.broken or change.new.broken:
+        return
+    source = change.new
+    old, new = (each.code.splitlines(keepends=True) for each in (change.old, source))
+    offsets = [0, *accumulate(map(len, new))]
+    ran: dict[int, list[Statement]] = {}
+    for statement in change.added:
+        for line in statement.lines if run.ran(source, statement) is not False else ():
+            ran.setdefault(line - 1, []).append(statement)
+    deleted = {line - 1 for each in change.deleted if _acts(each) for line in each.lines}
+    for action, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
+        statements = [*dict.fromkeys(s for line in range(start, end) for s in ran.get(line, ()))]
+        deletes = not deleted.isdisjoint(range(old_start, old_end))
+        if action != "equal" and (deletes or any(map(_acts, statements))):
+            line = max(start + 1, statements[0].lines[0]) if statements else start + 1
+            how = "with this edit taken back" if statements else "with the deleted code put back"
+            was = b"".join(old[old_start:old_end])
+            yield _Edit(Variant(source, line, how, offsets[start], offsets[end], was), statements)
+
+
+def _acts(statement: Statement) -> bool:
+    """Whether it is more than an import, an export or metadata such as `__version__`."""
+    is_metadata = not statement.parent and text(statement.node).startswith("__")
+    return not (statement.only_declares or is_metadata)
+
+
+def _new_tokens(edit: _Edit) -> Iterator[tuple[Node, str]]:
+    """The tokens of its new expressions, each with the type of the expression."""
+    for statement in edit.statements:
+        for token in statement.tokens:
+            if token.parent and edit.has_new(token.parent):
+                yield token, token.parent.type
+
+
+def _numbers(edit: _Edit) -> Iterator[Variant]:
+    source, _, _, start, end, was = edit.undone
+    gained = Counter(_NUMBER.findall(source.code[start:end])) - Counter(_NUMBER.findall(was))
+    for token, within in _new_tokens(edit):
+        if token.type in NUMBERS and token.text in gained and within not in _NAMING:
+            yield _replaced(edit, token, str(int(text(token)) + 1))
+
+
+def _bounds(edit: _Edit) -> Iterator[Variant]:
+    for token, within in _new_tokens(edit):
+        if token.type in _OTHER_BOUND and within in _COMPARISONS:
+            yield _replaced(edit, token, _OTHER_BOUND[token.type])
+
+
+def _conditions(edit: _Edit) -> Iterator[Variant]:
+    form = "(not ({}))" if edit.undone.source.is_python else "(!({}))"
+    for statement in edit.statements:
+        for node in walk(statement.node, lambda each: each.type not in BLOCKS):
+            if (condition := condition_of(node)) and edit.has_new(condition):
+                variant = _replaced(edit, condition, form.format(text(condition)))
+                yield variant._replace(how="with this condition reversed")
+
+
+def _replaced(edit: _Edit, node: Node, new: str) -> Variant:
+    how = f"with `{new}` in place of `{text(node)}`"
+    return Variant(edit.undone.source, line_of(node), how, *node.byte_range, new.encode())
