@@ -86,6 +86,7 @@ def large(*values):
         large("js", "", "mocha a.test.js"),
         large("js", "", "c8 mocha a.test.js | grep 'shop.js.*6-8'"),
         large("js", "", "nyc mocha a.test.js | grep 'shop.js.*6,10'"),
+        large("js", "", "nyc --no-produce-source-map mocha a.test.js | grep 'shop.js.*6,10'"),
         large("ts", "", "mocha --import=tsx a.test.ts"),
         large("mjs", "ava", "ava"),
         large("js", "", "jest -w2"),

@@ -108,4 +108,4 @@ function addToken(starts, { path, line, column }, offset) {
   else if (column === first.column) first.offsets.push(offset);
 }
 
-module.exports = { inProject, placesIn };
+module.exports = { ROOT, inProject, placesIn };

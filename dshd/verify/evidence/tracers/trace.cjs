@@ -6,6 +6,7 @@
 const { appendFileSync, mkdirSync, readFileSync, readdirSync, rmSync } = require("fs");
 const { dirname, join } = require("path");
 const { isMainThread, threadId, MessagePort } = require("worker_threads");
+const { countedByIstanbul } = require("./istanbul.cjs");
 const { inProject, placesIn } = require("./places.cjs");
 
 const RECORDS = join(__dirname, "records");
@@ -69,7 +70,8 @@ function placesOf({ scriptId, url }) {
 
 function recordScript(script) {
   const { text, end, starts, origin } = placesOf(script);
-  record(inProject(script.url), [starts ? "loaded" : "unmapped"]);
+  const own = inProject(script.url);
+  record(own, starts ? ["loaded"] : countedByIstanbul(own) || ["unmapped"]);
   if (!starts) return;
   const ran = new Uint8Array(text.length);
   for (const { ranges } of script.functions) {
