@@ -1,4 +1,4 @@
-"""How long the page takes to open a 5,000-step session, beside a 50-step one.
+"""How long the page takes to open a 5,000-step session, beside a 50-step one, and a long diff.
 
 Each time is from following a link to the frame that shows the session's end, in a new tab of
 headless Chromium. The logs are written directly, and the daemon has opened neither session.
@@ -27,8 +27,9 @@ ROUNDS = 9
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SAID = "That is not the cause, so I will run the next group of tests."
 OUTPUT = "".join(f"tests/test_orders.py::test_case_{n} PASSED\n" for n in range(40))
-WHEN_DRAWN = """() => new Promise(function look(done) {
-    requestAnimationFrame(() => document.querySelector(".ending")
+DIFF_LINES = 100_000
+WHEN_DRAWN = """(selector) => new Promise(function look(done) {
+    requestAnimationFrame(() => document.querySelector(selector)
         ? setTimeout(() => done(performance.now())) : look(done));
 })"""
 
@@ -63,10 +64,19 @@ async def write_logs(home: Home) -> None:
 def time_to_open(context: BrowserContext, address: str) -> float:
     with context.new_page() as page:
         page.goto(address, wait_until="commit")
-        return page.evaluate(WHEN_DRAWN)
+        return page.evaluate(WHEN_DRAWN, ".ending")
 
 
-def measure(link: str) -> dict[int, float]:
+def time_to_review(context: BrowserContext, address: str) -> float:
+    """A long file is folded, so this includes a click on it."""
+    with context.new_page() as page:
+        page.goto(address, wait_until="commit")
+        page.evaluate(WHEN_DRAWN, ".file summary")
+        page.evaluate('document.querySelector(".file summary").click()')
+        return page.evaluate(WHEN_DRAWN, ".row")
+
+
+def measure(link: str, long_diff: str) -> tuple[dict[int, float], float]:
     origin = link.partition("#")[0]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
@@ -78,21 +88,27 @@ def measure(link: str) -> dict[int, float]:
             [time_to_open(context, f"{origin}#{steps:012}") for steps in SIZES]
             for _ in range(ROUNDS)
         ]
-    return dict(zip(SIZES, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+        review = statistics.median(
+            time_to_review(context, f"{origin}#{long_diff}") for _ in range(3)
+        )
+    medians = map(statistics.median, zip(*rounds, strict=True))
+    return dict(zip(SIZES, medians, strict=True)), review
 
 
 def main() -> None:
     with open_rig() as rig:
         anyio.run(write_logs, rig.home)
+        rig.run(DSHD, "exec", "--apply", "never", f"seq -f 'line %g' {DIFF_LINES} > long")
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
         with subprocess.Popen([DSHD, "ui", "--no-open"], env=rig.env, **pipes) as ui:
             try:
-                times = measure(ui.stdout.readline().strip())
+                times, review = measure(ui.stdout.readline().strip(), rig.client().session().id)
             finally:
                 ui.terminate()
     for steps, milliseconds in times.items():
         print(f"{steps:>5,} steps: {milliseconds:.0f} ms (median of {ROUNDS})")
     print(f"ratio: {times[SIZES[1]] / times[SIZES[0]]:.2f} (the goal is at most 3)")
+    print(f"the first rows of a {DIFF_LINES:,}-line diff: {review:.0f} ms (median of 3)")
 
 
 if __name__ == "__main__":
