@@ -7,10 +7,9 @@ import sys
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
-from dshd.client.launch import reach_daemon
-from dshd.config.paths import Home
+from dshd.client.launch import start_daemon_early
 from dshd.config.startup import tune_garbage_collector
-from dshd.wire.errors import DshdError, first_of
+from dshd.wire.errors import first_of
 
 
 def run() -> None:
@@ -25,7 +24,7 @@ def run() -> None:
 def _run_command() -> None:
     try:
         if sys.argv[1:2] == ["run"] and {"-h", "--help"}.isdisjoint(sys.argv):
-            _start_daemon_early()
+            start_daemon_early()
         from dshd.cli.main import main
 
         main()
@@ -34,12 +33,6 @@ def _run_command() -> None:
     finally:
         sys.stdout.flush()  # now, while a failure can still be explained
         sys.stderr.flush()
-
-
-def _start_daemon_early() -> None:
-    """The daemon takes far longer to load than this command, so the two load side by side."""
-    with suppress(DshdError, OSError):  # the request will meet it again, and report it
-        reach_daemon(Home.find()).close()
 
 
 def _prepare_streams() -> None:

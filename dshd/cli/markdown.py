@@ -4,6 +4,7 @@ import html
 import os
 import re
 from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -125,12 +126,18 @@ class _Markdown(markdown.Markdown):
         "table_open": _Table,
     }
 
-    def __init__(self, text: str, *, keeps_line_ends: bool) -> None:
-        super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(text)
-        for token in (child for parent in self.parsed for child in parent.children or ()):
-            if keeps_line_ends and token.type == "softbreak":
-                token.type = "hardbreak"
+
+# Copied for each text, since Rich builds a parser of its own for every new one.
+_EMPTY = _Markdown("", hyperlinks=False)
+
+
+def _parsed(text: str, *, keeps_line_ends: bool) -> _Markdown:
+    document = copy(_EMPTY)
+    document.parsed = _PARSER.parse(text)
+    for token in (child for parent in document.parsed for child in parent.children or ()):
+        if keeps_line_ends and token.type == "softbreak":
+            token.type = "hardbreak"
+    return document
 
 
 @lru_cache(maxsize=1)  # most frames show the same unfinished block
@@ -138,7 +145,7 @@ def markdown_lines(text: str, width: int, *, keeps_line_ends: bool = True) -> tu
     """A model means its line ends, so by default they stay."""
     source = visible(text.replace("\r\n", "\n"))
     options = _CONSOLE.options.update(width=width)
-    parsed = _Markdown(source, keeps_line_ends=keeps_line_ends)
+    parsed = _parsed(source, keeps_line_ends=keeps_line_ends)
     rows = _CONSOLE.render_lines(parsed, options, pad=False)
     if _loses_words(source, rows):
         rows = _CONSOLE.render_lines(Text(source), options, pad=False)

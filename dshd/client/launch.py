@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from contextlib import suppress
 
 from dshd.config.paths import Home
 from dshd.config.socket import connect, open_state_file, try_lock
@@ -36,6 +37,12 @@ def daemon_environment(home: Home) -> dict[str, str]:
 def reach_daemon(home: Home) -> socket.socket:
     """A connection to the daemon, which is started if none listens."""
     return connect(home) or _start_daemon(home)
+
+
+def start_daemon_early() -> None:
+    """Have the daemon load while this process does. It listens long before it can answer."""
+    with suppress(DshdError, OSError):  # the request will meet it again, and report it
+        reach_daemon(Home.find()).close()
 
 
 def _start_daemon(home: Home) -> socket.socket:

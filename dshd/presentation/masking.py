@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from dshd.presentation.randomness import is_random
@@ -17,6 +17,7 @@ from dshd.presentation.randomness import is_random
 MASK = "[masked]"
 
 Span = tuple[int, int]
+Places = Callable[[str, str], list[Span]]  # of the credentials in a field, by its name and text
 
 # The body's lines may have a diff's signs or line numbers before them, and its end may be cut off.
 _PRIVATE_KEY = re.compile(
@@ -91,19 +92,20 @@ class Masker:
 
     def mask(self, log: Any) -> Any:
         """A copy of a JSON value without its credentials."""
-        _map_text(self._learn, log)
+        places = cache(lambda name, text: [*_by_place(name, text)])  # most texts of a log repeat
+        _map_text(partial(self._learn, places), log)
         # A password such as "postgres" is also an ordinary word, which must stay readable.
         distinctive = (text for text in self._known if len(text) >= (12 if text.isalpha() else 6))
         longest_first = sorted(distinctive, key=len, reverse=True)
         repeats = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
-        return _map_text(partial(self._hide, repeats), log)
+        return _map_text(cache(partial(self._hide, places, repeats)), log)
 
-    def _learn(self, name: str, text: str) -> str:
-        self._known.update(text[start:end] for start, end in _by_place(name, text))
+    def _learn(self, places: Places, name: str, text: str) -> str:
+        self._known.update(text[start:end] for start, end in places(name, text))
         return text
 
-    def _hide(self, repeats: re.Pattern[str], name: str, text: str) -> str:
-        spans = [*_by_place(name, text), *_by_shape(text)]
+    def _hide(self, places: Places, repeats: re.Pattern[str], name: str, text: str) -> str:
+        spans = [*places(name, text), *_by_shape(text)]
         spans += (found.span() for found in repeats.finditer(text))
         parts: list[str] = []
         done = 0

@@ -11,7 +11,7 @@ from dshd.wire.events.loop import EndKind
 from dshd.wire.events.policy import ApprovalAsked, Kind, Ruling, Scope, Verdict
 from dshd.wire.events.session import Lane
 from dshd.wire.events.workspace import Changed, LeftOut, Met, Status
-from dshd.wire.limits import KEPT_DAYS as KEPT_DAYS
+from dshd.wire.limits import KEPT_DAYS
 from dshd.wire.messages import Image, ToolSpec, Usage
 from dshd.wire.options import Settings
 

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import anyio
@@ -207,10 +208,8 @@ class Conversation(Seat):
         with scope:
             while True:
                 try:
-                    if start != 0 and not self._next_seq:
-                        past, self._next_seq = await in_thread(self._past, session, start)
-                        for event in past:
-                            self.state.apply(event)
+                    if not self._next_seq:
+                        await self._catch_up(session, start)
                     await read_stream(self.client, stream, self._see)
                 except NotFound:
                     self.scrollback.note(f"Session {session} was removed.", "yellow")
@@ -220,14 +219,22 @@ class Conversation(Seat):
                         self.scrollback.note(complaint := error.cause, "red")
                 await self._wait_for_daemon()
 
-    def _past(self, session: str, end: int | None) -> tuple[list[Event[Payload]], int]:
-        """The events before `end` that bear on the session's state, and the seq after them."""
-        past, after = [], 0
-        for item in self.client.events(session):
-            if isinstance(item, Event) and (end is None or item.seq < end):
-                past += [] if isinstance(item.data, AssistantChunk) else [item]
-                after = item.seq + 1
-        return past, after
+    async def _catch_up(self, session: str, start: int | None) -> None:
+        """Read the past in one go: a thread for each event would cost more than drawing it."""
+
+        def read() -> tuple[list[Event[Payload]], list[Item]]:
+            events = (item for item in self.client.events(session) if isinstance(item, Event))
+            if start is None:
+                return [*events], []
+            hidden = [*takewhile(lambda event: event.seq < start, events)]
+            return hidden, [*self.client.events(session, start, reports=True)]
+
+        hidden, shown = await in_thread(read)
+        for event in hidden:
+            self.state.apply(event)
+            self._next_seq = event.seq + 1
+        for item in shown:
+            self._see(item)
 
     async def _wait_for_daemon(self) -> None:
         """Poll until the daemon runs. Starting it would undo a `dshd daemon stop`."""

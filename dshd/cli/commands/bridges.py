@@ -9,6 +9,7 @@ import click
 from dshd.cli import options
 from dshd.cli.terminal import at_terminal, say
 from dshd.client.connection import LATEST, NEW, Connection
+from dshd.client.launch import start_daemon_early
 from dshd.config.paths import Home
 
 
@@ -32,6 +33,7 @@ def mcp(folder: str | None, session: str | None, continued: bool, **flags: Any) 
       dshd mcp
       dshd mcp --policy guarded -C /path/to/project
     """
+    start_daemon_early()
     import anyio
 
     from dshd.bridges.mcp.server import serve
@@ -58,6 +60,7 @@ def acp(login: bool, **flags: Any) -> None:
     if login:
         _log_in(Home.find())
         return
+    start_daemon_early()
     import anyio
 
     from dshd.bridges.acp.agent import serve

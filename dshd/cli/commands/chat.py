@@ -9,6 +9,7 @@ import click
 from dshd.cli import options
 from dshd.cli.terminal import at_terminal
 from dshd.client.connection import LATEST_CONVERSATION, NEW
+from dshd.client.launch import start_daemon_early
 from dshd.wire.errors import UsageError
 
 
@@ -36,6 +37,7 @@ def chat(message: str | None, session: str | None, continued: bool, **flags: Any
     if not can_chat():
         raise UsageError("The chat needs a terminal.", "In a script or a pipe, use `dshd run`.")
 
+    start_daemon_early()
     import anyio
 
     from dshd.cli.chat.conversation import find_session

@@ -13,6 +13,7 @@ from dshd.cli.attachments import attach_file, text_or_stdin, with_attachments
 from dshd.cli.interrupts import Interrupts
 from dshd.cli.terminal import complain, say
 from dshd.client.connection import LATEST, LATEST_CONVERSATION, NEW, Connection, session_path
+from dshd.client.launch import start_daemon_early
 from dshd.wire.errors import UsageError
 
 
@@ -96,6 +97,7 @@ def execute(command: tuple[str, ...], session: str | None, continued: bool, **fl
       dshd exec -- ruff format .
       dshd exec -- 'make generate && git diff --stat'
     """
+    start_daemon_early()
     from dshd.cli.watch import relay_command, tell_of_wait
     from dshd.client import Client
 
