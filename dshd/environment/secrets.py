@@ -17,8 +17,9 @@ from dshd.wire.events import parse_event
 from dshd.wire.events.workspace import Landed
 from dshd.workspace.errors import in_thread
 from dshd.workspace.host import is_repository
-from dshd.workspace.portable.git import Git, joined
+from dshd.workspace.portable.git import Git
 from dshd.workspace.projects import Project
+from dshd.workspace.trees import Trees
 
 _SHORTEST = 6  # anything shorter would be found everywhere
 _CREDENTIALS = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
@@ -87,8 +88,8 @@ async def written_by_agents(store: Store, project: Project, inputs: Mapping[str,
             for change in landing.changes
             if change.path in inputs
         }
-        blobs = _blobs(project.store.git, landed)
-        paths = {path for tree, path in landed if blobs[tree, path] in (inputs[path], None)}
+        blobs = project.store.blobs(landed)  # a tree that has been freed may have had anything
+        paths = {path for tree, path in landed if blobs.get((tree, path)) in (inputs[path], None)}
         return sorted(paths - _committed(root, {path: inputs[path] for path in paths}))
 
     return await in_thread(find)
@@ -97,14 +98,5 @@ async def written_by_agents(store: Store, project: Project, inputs: Mapping[str,
 def _committed(root: Path, files: Mapping[str, str]) -> set[str]:
     if not is_repository(root):
         return set()
-    blobs = _blobs(Git.repository(str(root)), [("HEAD", path) for path in files])
+    blobs = Trees(Git.repository(str(root))).blobs([("HEAD", path) for path in files])
     return {path for (_, path), blob in blobs.items() if blob == files[path]}
-
-
-def _blobs(git: Git, places: Collection[tuple[str, str]]) -> dict[tuple[str, str], str | None]:
-    """The blob at each tree and path, or None if that cannot be told."""
-    asked = [(tree, path) for tree, path in places if "\n" not in path]
-    feed = joined((f"{tree}:{path}" for tree, path in asked), "\n")
-    said = git.line("cat-file", "--batch-check=%(objectname)", feed=feed).split("\n")
-    found = {place: line for place, line in zip(asked, said, strict=False) if " " not in line}
-    return {place: found.get(place) for place in places}

@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 from dshd.workspace.git_view import GitView
 from dshd.workspace.inventory import inventory
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
 from dshd.workspace.portable.objects import format_tree, parse_differences, parse_tree, write_object
 from dshd.workspace.projects import Project
-from dshd.workspace.trees import EMPTY, EMPTY_BLOB, Trees, parents
+from dshd.workspace.trees import EMPTY, EMPTY_BLOB, Delta, Deltas, Trees, parents
 from dshd.workspace.values import Scope
 
 _KEPT_HEADERS = (b"author ", b"committer ", b"encoding ")  # a signature would no longer hold
@@ -31,6 +32,15 @@ Commits = Mapping[str, Sequence[str]]  # each with its parents; children come fi
 class Version(NamedTuple):
     path: str
     blob: str
+
+
+class _Compared(NamedTuple):
+    tip: str
+    base: str
+    deltas: Deltas
+
+
+_last_compared: WeakKeyDictionary[Project, _Compared] = WeakKeyDictionary()
 
 
 def rewrite(
@@ -108,8 +118,7 @@ class History:
         self._gone: Collection[str] = ()  # the files of HEAD that `base` lacks
         try:
             if tips:
-                store = str(project.store.folder)
-                changed, self._gone = _changed_since(self._root, tips[0], store, base)
+                changed, self._gone = _changed_since(project, tips[0], base)
                 self._versions |= _changed_within(self._root, tips) | changed
         except GitFailure:
             self._tips, self._versions, self.is_unreadable = (), frozenset(), True
@@ -209,15 +218,29 @@ def _changed_within(root: str, tips: tuple[str, ...]) -> frozenset[Version]:
     return frozenset(_versions(_compare(root, tips, "--no-renames")))
 
 
-@lru_cache(maxsize=_REMEMBERED)
-def _changed_since(
-    root: str, tip: str, store: str, base: str
-) -> tuple[frozenset[Version], list[str]]:
-    """The versions in `tip` that `base` lacks, and the paths that it lacks altogether."""
-    git = Git.repository(root).borrowing(f"{store}/objects")
-    raw = git.run("diff-tree", "-r", "-z", "--no-renames", "--diff-filter=a", tip, base)
-    gone = [each.path for each in parse_differences(raw) if not int(each.new_mode)]
-    return frozenset(_versions(raw, old_only=True)), gone
+def _changed_since(project: Project, tip: str, base: str) -> tuple[set[Version], list[str]]:
+    """The versions in `tip` that `base` lacks, and the paths that it lacks altogether.
+
+    Landings change the base in every turn, so this goes on from the last answer for that commit.
+    """
+    store = project.store
+    if (last := _last_compared.get(project)) and last.tip == tip:
+        with suppress(GitFailure):  # that base may have been freed
+            deltas = dict(last.deltas)
+            for path, (old, new) in store.compare(last.base, base).items():
+                deltas[path] = Delta(deltas[path].old if path in deltas else old, new)
+            last = _Compared(tip, base, {p: d for p, d in deltas.items() if d.old != d.new})
+    if not (last and (last.tip, last.base) == (tip, base)):
+        both = Trees(Git.repository(str(project.host.root)).borrowing(f"{store.folder}/objects"))
+        last = _Compared(
+            tip, base, both.compare(both.git.line("rev-parse", f"{tip}^{{tree}}"), base)
+        )
+    _last_compared[project] = last
+    lacking = {path: old for path, (old, _) in last.deltas.items() if old}
+    versions = {
+        Version(path, old.blob) for path, old in lacking.items() if old.mode not in _NO_FILE
+    }
+    return versions, [path for path in lacking if not last.deltas[path].new]
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -241,11 +264,11 @@ def _compare(root: str, tips: tuple[str, ...], *flags: str) -> bytes:
     return Git.repository(root).run("diff-tree", *options, feed=joined(pairs, "\n"))
 
 
-def _versions(raw: bytes, *, old_only: bool = False) -> Iterator[Version]:
+def _versions(raw: bytes) -> Iterator[Version]:
     for path, old_mode, new_mode, old, new in parse_differences(raw):
         if old_mode not in _NO_FILE:
             yield Version(path, old)
-        if new_mode not in _NO_FILE and not old_only:
+        if new_mode not in _NO_FILE:
             yield Version(path, new)
 
 

@@ -31,10 +31,10 @@ class Journal:
         except FileNotFoundError:
             return None
 
-    def carry_out(self, store: SnapshotRepo, modes: Mapping[str, int]) -> None:
+    def carry_out(self, store: SnapshotRepo, disk: Disk, modes: Mapping[str, int]) -> None:
         """Make the changes. New files get `modes`, if it has theirs."""
         save_json(store.folder / JOURNAL, asdict(self))
-        disk, deltas = Disk(Path(self.root)), store.compare(self.before, self.after)
+        deltas = store.compare(self.before, self.after)
         existing = [path for path, delta in deltas.items() if delta.old]
         spelled = disk.spell(existing)
         for path in existing:

@@ -44,7 +44,7 @@ async def write(
         await log.sync()
         journal = Journal(str(project.host.root), log.id, seq, before, after, removed_modes)
         try:
-            await in_thread(journal.carry_out, store, modes)
+            await in_thread(journal.carry_out, store, project.host.disk, modes)
         except Unexpected as raced:
             await project.conclude(journal, log, f"{raced.path} changed at the last moment.")
             return Landing(conflicts=(raced.path,))

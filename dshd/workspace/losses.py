@@ -260,7 +260,5 @@ def _by_repository(root: Path, paths: Collection[str]) -> dict[str, set[str]]:
 def _known_to_git(folder: Path, blobs: dict[str, str]) -> set[str]:
     if not is_repository(folder):
         return set()
-    feed = "\n".join(blobs.values()).encode()
-    said = Git.repository(str(folder)).line("cat-file", "--batch-check=%(objectname)", feed=feed)
-    known = set(said.split("\n"))
-    return {path for path, blob in blobs.items() if blob in known}
+    known = Trees(Git.repository(str(folder))).describe(list(blobs.values()))
+    return {path for path, blob in zip(blobs, known, strict=True) if blob}

@@ -2,13 +2,16 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO
 
 from dshd.config.limits import TreeLimits
 from dshd.workspace.errors import TransferFailed
+from dshd.workspace.portable.batch import end_batches
 from dshd.workspace.portable.git import Git, GitFailure, checked
 from dshd.workspace.portable.objects import packing
 from dshd.workspace.snapshot_repo import SnapshotRepo
@@ -38,22 +41,35 @@ def admit(
 
     `trees` has each tree that it brings, with the one that this is a change to.
     """
-    objects = store.folder / "objects"
-    with tempfile.TemporaryDirectory(prefix="incoming-", dir=objects) as quarantine:
-        os.mkdir(f"{quarantine}/pack")
-        os.mkdir(f"{quarantine}/info")
-        Path(quarantine, "info/alternates").write_text("..\n")
-        git = store.git.using("core.bigFileThreshold=1m", GIT_OBJECT_DIRECTORY=quarantine)
+    with _quarantine(store) as folder:
+        quarantined = SnapshotRepo(store.folder, folder)
         try:
-            _index(git, source)
+            _index(quarantined.git.using("core.bigFileThreshold=1m"), source)
             for tree, base in trees.items():
-                _walk(git, tree, limits)
-                _weigh(git, tree, base, limits)
+                _walk(quarantined.git, tree, limits)
+                _weigh(quarantined, tree, base, limits)
         except GitFailure as failure:
             raise refusal(str(failure)) from failure
         for suffix in ("pack", "idx"):  # git sees a pack once its index is there
-            for file in Path(quarantine, "pack").glob(f"*.{suffix}"):
-                file.replace(objects / "pack" / file.name)
+            for file in folder.glob(f"pack/*.{suffix}"):
+                file.replace(store.folder / "objects/pack" / file.name)
+
+
+@contextmanager
+def _quarantine(store: SnapshotRepo) -> Iterator[Path]:
+    """An empty folder for objects. Names are used again, so that one git can serve many packs."""
+    for number in count():
+        with suppress(FileExistsError):
+            (folder := store.folder / f"objects/incoming-{number}").mkdir()
+            break
+    try:
+        (folder / "pack").mkdir()
+        yield folder
+    except BaseException:
+        end_batches(str(store.folder))
+        raise
+    finally:
+        shutil.rmtree(folder)
 
 
 def _index(git: Git, source: IO[bytes]) -> None:
@@ -83,8 +99,7 @@ def _walk(git: Git, tree: str, limits: TreeLimits) -> None:
                 raise refusal("a path is too long")
 
 
-def _weigh(git: Git, tree: str, base: str, limits: TreeLimits) -> None:
-    trees = Trees(git)
+def _weigh(trees: Trees, tree: str, base: str, limits: TreeLimits) -> None:
     written = {path: new for path, (_, new) in trees.compare(base, tree).items() if new}
     total, blobs = 0, trees.describe([entry.blob for entry in written.values()])
     for (path, entry), blob in zip(written.items(), blobs, strict=True):

@@ -4,7 +4,6 @@ Snapshots hold files byte for byte, while a repository may store them with other
 converts between the two as git would, but runs no hook or filter, and leaves the index alone.
 """
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Collection, Iterator
@@ -16,6 +15,7 @@ from typing import Self
 from dshd.wire.errors import UsageError
 from dshd.workspace.host import is_repository
 from dshd.workspace.portable.git import Git, joined, split
+from dshd.workspace.portable.objects import object_id
 from dshd.workspace.projects import Project
 from dshd.workspace.trees import EMPTY, Delta, Deltas, Edits, Entry, Trees, index_info, under
 from dshd.workspace.values import Scope
@@ -134,8 +134,7 @@ class Repository(Trees):
         with self._store.reader() as read:
             for path, (mode, blob) in files.items():
                 text = read(blob).replace(b"\r\n", b"\n")
-                name = hashlib.sha1(b"blob %d\0%b" % (len(text), text), usedforsecurity=False)
-                alike += [path] if committed[path] == (mode, name.hexdigest()) else []
+                alike += [path] if committed[path] == (mode, object_id("blob", text)) else []
         is_text, ends = (self._attribute(tree, alike, name) for name in ("text", "eol"))
         always = self.git.call("config", "core.autocrlf").stdout.strip() in (b"true", b"input")
         return {
@@ -147,13 +146,12 @@ class Repository(Trees):
 
     def _within(self, files: dict[str, Entry], scope: Scope) -> list[str]:
         """The files that are not too large to copy. A partial clone may lack some."""
-        feed = joined((entry.blob for entry in files.values()), "\n")
-        sizes = self.git.line("cat-file", "--batch-check=%(objectsize)", feed=feed).splitlines()
+        blobs = self.describe([entry.blob for entry in files.values()])
         most, included = scope.limits.max_file_size, scope.included(files)
         return [
             path
-            for path, size in zip(files, sizes, strict=True)
-            if size.isdigit() and (int(size) <= most or path in included)
+            for path, blob in zip(files, blobs, strict=True)
+            if blob and (blob.size <= most or path in included)
         ]
 
     def _checked_out(self, tree: str, paths: Collection[str]) -> dict[str, Entry]:

@@ -21,8 +21,13 @@ _MOST_PACKS = 50
 
 
 class SnapshotRepo(Trees):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(Git.store(str(folder)))
+    """With `objects`, a view of it that has the objects in that folder too, and writes there."""
+
+    def __init__(self, folder: Path, objects: Path | None = None) -> None:
+        git = Git.store(str(folder))
+        if objects:
+            git = git.borrowing(f"{folder}/objects").using(GIT_OBJECT_DIRECTORY=str(objects))
+        super().__init__(git)
         self.folder = folder
 
     def dialogue(self, *args: str) -> AbstractContextManager[tuple[IO[bytes], IO[bytes]]]:

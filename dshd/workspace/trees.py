@@ -1,20 +1,29 @@
 """Reading, comparing and building git trees. Like all that calls git here, it blocks."""
 
-import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from typing import IO, NamedTuple
 
 from dshd.wire.events.workspace import Status
 from dshd.workspace.portable.git import Git, GitFailure, joined, split
-from dshd.workspace.portable.objects import COMPARING, READING, Object, differences, look_up
+from dshd.workspace.portable.objects import (
+    COMPARING,
+    DESCRIBING,
+    READING,
+    Header,
+    Object,
+    differences,
+    headers,
+    look_up,
+    object_id,
+)
 
 FILE, EXECUTABLE, SYMLINK = "100644", "100755", "120000"
-EMPTY = hashlib.sha1(b"tree 0\0", usedforsecurity=False).hexdigest()  # git always has this tree
-EMPTY_BLOB = hashlib.sha1(b"blob 0\0", usedforsecurity=False).hexdigest()
+EMPTY = object_id("tree", b"")  # git always has this tree
+EMPTY_BLOB = object_id("blob", b"")
 
 
 class Entry(NamedTuple):
@@ -29,12 +38,6 @@ class Delta(NamedTuple):
     @property
     def status(self) -> Status:
         return "added" if self.old is None else "deleted" if self.new is None else "modified"
-
-
-class Header(NamedTuple):
-    id: str
-    kind: str
-    size: int
 
 
 Deltas = Mapping[str, Delta]
@@ -107,20 +110,12 @@ class Trees:
             if found and found.kind == "blob"
         }
 
-    def describe(self, names: Collection[str]) -> list[Header | None]:
+    def describe(self, names: Sequence[str]) -> list[Header | None]:
         """The id, kind and size of each object, or None if there is no such one."""
         if not names:
             return []
-        headers: list[Header | None] = []
-        with self.dialogue("cat-file", "--batch-check") as (questions, answers):
-            for name in names:
-                questions.write(joined([name], "\n"))
-                questions.flush()
-                if not (words := os.fsdecode(answers.readline()).split()):
-                    raise GitFailure(f"git could not look up {name}")
-                is_found = words[-1].isdigit()
-                headers.append(Header(words[0], words[1], int(words[2])) if is_found else None)
-        return headers
+        with self.dialogue(*DESCRIBING) as streams:
+            return headers(*streams, names)
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         """The new path of each file that was moved, with or without an edit."""

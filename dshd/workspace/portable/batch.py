@@ -19,7 +19,7 @@ _running: list[_Batch] = []
 
 class _Batch:
     def __init__(self, store: Git, args: tuple[str, ...]) -> None:
-        self.folder, self.args = store.folder, args
+        self.folder, self.job = store.folder, (store.env, args)
         self.in_use, self.is_retired = True, False
         # None of these needs the index, and diff-tree would read all of it.
         unindexed = store.using(GIT_INDEX_FILE=os.path.join(store.folder, "no-index"))
@@ -51,7 +51,7 @@ class _Batch:
 @contextmanager
 def batch(store: Git, *args: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """The input and output of a git that answers line by line. Read each answer to its end."""
-    taken = _take_idle(store.folder, args) or _Batch(store, args)
+    taken = _take_idle(store, args) or _Batch(store, args)
     assert taken.process.stdin
     assert taken.process.stdout
     try:
@@ -71,11 +71,11 @@ def end_batches(folder: str) -> None:
         each.retire()
 
 
-def _take_idle(folder: str, args: tuple[str, ...]) -> _Batch | None:
+def _take_idle(store: Git, args: tuple[str, ...]) -> _Batch | None:
     with _lock:
         for each in _running:
             is_idle = not (each.in_use or each.is_retired)
-            if is_idle and (each.folder, each.args) == (folder, args):
+            if is_idle and each.job == (store.env, args):
                 if each.process.poll() is None:
                     each.in_use = True
                     return each

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import IO, Any
 
@@ -163,7 +163,12 @@ def create_repository(folder: str, *, durable: bool) -> None:
 
 def write_whole(path: str, text: str) -> None:
     """Several threads may write one file at once. Among its refs, git passes over a `.lock`."""
+    content = os.fsencode(text)
+    if os.path.isfile(path):  # replacing a file makes the disk write it out at once
+        with suppress(OSError), open(path, "rb") as old:
+            if old.read(len(content) + 1) == content:
+                return
     draft = os.path.join(os.path.dirname(path), f"{os.getpid()}-{threading.get_ident()}.lock")
     with open(draft, "wb") as file:
-        file.write(os.fsencode(text))
+        file.write(content)
     os.replace(draft, path)

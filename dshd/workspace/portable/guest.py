@@ -68,7 +68,8 @@ class Guest:
         if unfinished := first_line(self._target):  # the daemon may have died during the last load
             self._index.check_out(holding, unfinished)
             holding = unfinished
-        write_whole(self._target, tree)
+        if unfinished or holding != tree:
+            write_whole(self._target, tree)
         is_reindexed = self._index.check_out(holding, tree) or bool(renew and renew["index"])
         for folder in self._request["folders"]:
             with suppress(OSError):  # the tree may have a file in its place
@@ -76,8 +77,8 @@ class Guest:
         if base := self._request["base"]:
             self._follow_user(base, tree, is_reindexed)
         if renew or not os.path.exists(self._handed_over):
-            write_whole(self._handed_over, "")
-        write_whole(self._surveyed, "")
+            _mark_now(self._handed_over)
+        _mark_now(self._surveyed)
         self._answer(self._repository.facts.get("gaps", {}))
 
     def reset(self) -> None:
@@ -137,7 +138,7 @@ class Guest:
     def survey(self) -> None:
         """Name the files made since the last survey, and the branches that were left behind."""
         since = os.stat(self._surveyed).st_ctime_ns
-        os.utime(self._surveyed)
+        _mark_now(self._surveyed)
         files = (path for path, _ in created_since(self._lister.folders, since) if path[-1] != "/")
         made = list(islice(files, _MOST_PATTERNS))
         ignored: list[str] = []
@@ -157,7 +158,7 @@ class Guest:
         if not self._request["final"]:
             return []
         since = os.stat(self._turn_ended).st_ctime_ns if os.path.exists(self._turn_ended) else 0
-        write_whole(self._turn_ended, "")
+        _mark_now(self._turn_ended)
         folders = []
         for path in made:
             with suppress(OSError):
@@ -199,6 +200,11 @@ class Guest:
 
     def _answer(self, fields: dict[str, object]) -> None:
         _send(self._sink, json.dumps(fields).encode() + b"\n")
+
+
+def _mark_now(path: str) -> None:
+    with open(path, "a") as mark:
+        os.utime(mark.fileno())
 
 
 def _send(sink: IO[bytes], data: bytes) -> None:

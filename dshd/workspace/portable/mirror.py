@@ -15,7 +15,7 @@ from typing import Any
 
 from .git import Git, GitFailure, create_repository, joined, split, write_whole
 from .shelf import Repository
-from .stamps import ask_refs, first_line
+from .stamps import ask_refs
 
 USERS_FILES = "refs/dshd/files"  # the tree from which the agent can get back uncommitted work
 EXCLUDE = "info/exclude"
@@ -157,8 +157,7 @@ class AgentsRepository:
             os.makedirs(os.path.dirname(f"{self._folder}/{ref}"), exist_ok=True)
             write_whole(f"{self._folder}/{ref}", f"ref: {target}\n")
         position = facts["head"] if facts["branch"] == "HEAD" else f"ref: {facts['branch']}"
-        if first_line(f"{self._folder}/HEAD") != position:
-            write_whole(f"{self._folder}/HEAD", f"{position}\n")
+        write_whole(f"{self._folder}/HEAD", f"{position}\n")
         for path in (f"{self._folder}/{name}" for name in _IN_PROGRESS):
             with suppress(FileNotFoundError):
                 shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)

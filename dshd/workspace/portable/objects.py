@@ -8,7 +8,7 @@ import re
 import threading
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple
 
@@ -16,17 +16,25 @@ from .batch import batch
 from .git import Git, GitFailure, joined, split
 
 READING = ("cat-file", "--batch", "--follow-symlinks")
+DESCRIBING = ("cat-file", "--batch-check")
 COMPARING = ("diff-tree", "-r", "-z", "--no-renames", "--stdin")
 FOLDER = "40000"
 
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _END = b"/\n"  # diff-tree repeats a line that names no object, and no path begins like this one
+_ASKED_AT_ONCE = 10  # names, whose answers fit in a pipe even if they repeat the longest paths
 _MOST_NAMED = 100  # objects; with more, it pays to look for those that only moved
 
 
 class Object(NamedTuple):
     kind: str  # such as "blob" or "tree"
     content: bytes
+
+
+class Header(NamedTuple):
+    id: str
+    kind: str
+    size: int
 
 
 class Difference(NamedTuple):
@@ -87,6 +95,19 @@ def look_up(questions: IO[bytes], answers: IO[bytes], name: str) -> Object:
     return Object(header[-2].decode(), content)
 
 
+def headers(questions: IO[bytes], answers: IO[bytes], names: Sequence[str]) -> list[Header | None]:
+    """Ask a git that was started with `DESCRIBING` about objects. None is for one that it lacks."""
+    found: list[Header | None] = []
+    for start in range(0, len(names), _ASKED_AT_ONCE):
+        questions.write(joined(some := names[start : start + _ASKED_AT_ONCE], "\n"))
+        questions.flush()
+        for name in some:
+            if not (words := os.fsdecode(answers.readline()).split()):
+                raise GitFailure(f"git could not look up {name}")
+            found.append(Header(words[0], words[1], int(words[2])) if words[-1].isdigit() else None)
+    return found
+
+
 def parse_tree(content: bytes) -> dict[str, tuple[str, str]]:
     """The mode and the id under each name, in git's order."""
     entries = _TREE_ENTRY.findall(content)
@@ -100,16 +121,23 @@ def format_tree(entries: Mapping[str, tuple[str, str]]) -> bytes:
     )
 
 
+def object_id(kind: str, content: bytes) -> str:
+    return hashlib.sha1(_with_header(kind, content), usedforsecurity=False).hexdigest()
+
+
+def _with_header(kind: str, content: bytes) -> bytes:
+    return b"%b %d\0%b" % (kind.encode(), len(content), content)
+
+
 def write_object(objects: str, kind: str, content: bytes, *, durable: bool) -> str:
     """Store a loose object in the folder `objects`, and give its id."""
-    whole = b"%b %d\0%b" % (kind.encode(), len(content), content)
-    name = hashlib.sha1(whole, usedforsecurity=False).hexdigest()
+    name = object_id(kind, content)
     folder = os.path.join(objects, name[:2])
     if not os.path.exists(path := os.path.join(folder, name[2:])):
         os.makedirs(folder, exist_ok=True)
         draft = os.path.join(folder, f"tmp_obj_{threading.get_ident()}")  # git prunes such names
         with open(draft, "wb") as file:
-            file.write(zlib.compress(whole, 1))
+            file.write(zlib.compress(_with_header(kind, content), 1))
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -126,6 +154,10 @@ def with_contents(
     """
 
     def write(kind: str, content: bytes) -> str:
+        if durable:  # which makes writing slower than asking, and what has landed is there already
+            with batch(store, *DESCRIBING) as streams:
+                if known := headers(*streams, [object_id(kind, content)])[0]:
+                    return known.id
         return write_object(f"{store.folder}/objects", kind, content, durable=durable)
 
     edits: defaultdict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # by folder
