@@ -4,9 +4,11 @@ import hashlib
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from itertools import permutations
+from posixpath import basename, dirname, join
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -24,6 +26,8 @@ _SIGNATURE = re.compile(rb"^-----BEGIN [A-Z ]+-----$.*", re.DOTALL | re.MULTILIN
 
 _FEWEST_COMMITS, _MOST_COMMITS = 50, 2000
 _REMEMBERED = 8
+_MOST_COPIES = 8  # a file that is in more folders, as a licence may be, shows no rename
+_MOST_NAMES = 32
 _NO_FILE = ("000000", "160000")  # the modes of nothing, and of a submodule
 
 Commits = Mapping[str, Sequence[str]]  # each with its parents; children come first
@@ -116,10 +120,18 @@ class History:
         self._tips, self.staged, self.is_unreadable = tips, frozenset(staged), False
         self._versions = self.staged  # all but those that `base` still has
         self._gone: Collection[str] = ()  # the files of HEAD that `base` lacks
+        self._added: set[Version] = set()  # and those of `base` that HEAD lacks
         try:
             if tips:
-                changed, self._gone = _changed_since(project, tips[0], base)
-                self._versions |= _changed_within(self._root, tips) | changed
+                since = _changed_since(project, tips[0], base).items()
+                self._gone = [path for path, delta in since if not delta.new]
+                self._added = {Version(p, new.blob) for p, (old, new) in since if new and not old}
+                self._versions |= _changed_within(self._root, tips)
+                self._versions |= {
+                    Version(p, old.blob)
+                    for p, (old, _) in since
+                    if old and old.mode not in _NO_FILE
+                }
         except GitFailure:
             self._tips, self._versions, self.is_unreadable = (), frozenset(), True
         self.paths = {version.path for version in self._versions}
@@ -148,7 +160,8 @@ class History:
         if not self._versions:
             return set()
         host = self._project.host
-        paths = self.paths.intersection(withheld) | host.former_places(self.paths)
+        paths = self.paths.intersection(withheld) | self._renamed_to_withheld
+        paths |= host.former_places(self.paths)
         blobs = host.private_blobs() & {version.blob for version in self._versions}
         if not (paths or blobs):
             return set()
@@ -169,6 +182,17 @@ class History:
             edge = set[str]().union(*(leads[each] for each in edge)) - reached
         return {each for each in self._versions if {f"/{each.path}", each.blob} & reached}
 
+    @cached_property
+    def _renamed_to_withheld(self) -> set[str]:
+        """The paths in a folder that is gone, which would be withheld in the one that it became."""
+        host = self._project.host
+        is_gone = cache(lambda folder: not host.disk.status(folder))
+        renames = _folder_renames(self._versions | self._added, is_gone)
+        later = {path: set(_later_names(path, renames)) for path in self.paths} if renames else {}
+        names = set[str]().union(*later.values())
+        withheld = host.withheld(self._scope, names, past=True) if names else {}
+        return {path for path in later if not later[path].isdisjoint(withheld)}
+
     @property
     def key(self) -> str:
         digest = hashlib.sha256(joined(sorted(map(repr, self.withheld)))).hexdigest()[:16]
@@ -186,6 +210,35 @@ class History:
                 reached.update(above)
                 own.append((commit, above))
         yield from (dict(own[:depth]) for depth in (_FEWEST_COMMITS, 1) if depth < len(commits))
+
+
+def _folder_renames(
+    versions: Iterable[Version], is_gone: Callable[[str], bool]
+) -> dict[str, set[str]]:
+    """What folders that are gone may have become, as shown by files that went along unchanged."""
+    folders: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for path, blob in versions:
+        folder, _, name = path.rpartition("/")
+        folders[name, blob].add(folder)
+    renames: defaultdict[str, set[str]] = defaultdict(set)
+    for (_, blob), places in folders.items():
+        for old, new in permutations(places, 2) if len(places) <= _MOST_COPIES else ():
+            while old and blob != EMPTY_BLOB and is_gone(old):
+                renames[old].add(new)
+                if basename(old) != basename(new):
+                    break
+                old, new = dirname(old), dirname(new)
+    return renames
+
+
+def _later_names(path: str, renames: Mapping[str, set[str]]) -> list[str]:
+    """What a path may have become, through one renamed folder after another."""
+    names = [path]
+    for name in names:  # the list grows
+        for old in parents(name):
+            moved = (join(new, name[len(old) + 1 :]) for new in renames.get(old, ()))
+            names += [each for each in moved if each not in names][: _MOST_NAMES - len(names)]
+    return names[1:]
 
 
 # Every turn asks these of git, and the answers for a commit never change.
@@ -218,8 +271,8 @@ def _changed_within(root: str, tips: tuple[str, ...]) -> frozenset[Version]:
     return frozenset(_versions(_compare(root, tips, "--no-renames")))
 
 
-def _changed_since(project: Project, tip: str, base: str) -> tuple[set[Version], list[str]]:
-    """The versions in `tip` that `base` lacks, and the paths that it lacks altogether.
+def _changed_since(project: Project, tip: str, base: str) -> Deltas:
+    """The changes from the user's commit `tip` to the snapshot `base`.
 
     Landings change the base in every turn, so this goes on from the last answer for that commit.
     """
@@ -236,11 +289,7 @@ def _changed_since(project: Project, tip: str, base: str) -> tuple[set[Version],
             tip, base, both.compare(both.git.line("rev-parse", f"{tip}^{{tree}}"), base)
         )
     _last_compared[project] = last
-    lacking = {path: old for path, (old, _) in last.deltas.items() if old}
-    versions = {
-        Version(path, old.blob) for path, old in lacking.items() if old.mode not in _NO_FILE
-    }
-    return versions, [path for path in lacking if not last.deltas[path].new]
+    return last.deltas
 
 
 @lru_cache(maxsize=_REMEMBERED)

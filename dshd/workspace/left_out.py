@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 from dshd.wire.errors import DshdError
@@ -17,7 +17,7 @@ from dshd.workspace.portable.index import Index
 from dshd.workspace.portable.listing import Listing, is_litter
 from dshd.workspace.secrets import SecretDetector
 from dshd.workspace.snapshot_repo import SnapshotRepo, save_json
-from dshd.workspace.trees import Deltas, parents
+from dshd.workspace.trees import Deltas, folders_of, parents
 from dshd.workspace.values import Scope
 
 _MOST_IN_FOLDER = 1000  # files that are looked at in an ignored folder of secrets
@@ -77,17 +77,16 @@ class LeftOutPaths:
         for path, (inode, time) in self._identify([*paths, *folders]).items():
             old, old_time = vanished.get(inode, ("", None))
             # A new file may get the inode of one that was deleted, but not its time or its name.
-            if old in self._reasons and (time == old_time or Path(path).name == Path(old).name):
-                self._reasons[path] = self._reasons[old]
+            if old and (time == old_time or Path(path).name == Path(old).name):
+                self._reasons[path] = self._reasons.get(old, "secret")  # or else it was denied
 
-    def learn(
-        self, reasons: Mapping[str, str], untracked: Collection[str], tracked: Collection[str]
-    ) -> None:
-        """Add what is left out now."""
+    def learn(self, reasons: Mapping[str, str], denied: Collection[str], listing: Listing) -> None:
+        """Add what is left out now. What is `denied` stays out only if it is moved."""
         lapsed = [entry for entry in self._reasons if entry not in reasons]
         self._reasons |= reasons
-        present = self._tidy(lapsed, untracked, tracked) if lapsed else set()
-        self._identities = self._identify(nearest_root({*reasons, *present}, _MOST_FOLLOWED))
+        present = self._tidy(lapsed, listing.untracked, listing.tracked) if lapsed else set()
+        followed = (nearest_root(each, _MOST_FOLLOWED) for each in ({*reasons, *present}, denied))
+        self._identities = self._identify([*chain(*followed)])
         self._save()
 
     def note_landing(self, deltas: Deltas) -> None:
@@ -203,7 +202,8 @@ class Selection:
             others = set(filterfalse(memory.is_agents, {*ignored, *recalled}))
             copies |= self._screen(doubtful, index, private, others)
         secret = dict.fromkeys(named | copies, "secret")
-        memory.learn(ignored | secret, listing.untracked, listing.tracked)
+        wholly = (f"{folder}/" for folder in folders_of(denied) if scope.hidden(f"{folder}/file"))
+        memory.learn(ignored | secret, [*denied, *wholly], listing)
 
         self.wanted = listed.difference(recalled, secret, filled, denied)
         self.notable = copies | (recalled.keys() - named)

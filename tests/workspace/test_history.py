@@ -74,6 +74,11 @@ def in_a_folder_that_was_renamed_later(root):
     return commit(root, moved | {".gitignore": "config/db.yml\n"})
 
 
+def second_worktree_after_a_rename(root):
+    git(in_a_folder_that_was_renamed_later(root), "worktree", "add", "-q", "../second")
+    return root.parent / "second"
+
+
 def on_a_merged_branch(root):
     git(root, "checkout", "-qb", "side")
     commit(commit(root, {"keys/id_rsa": PASSWORD}), {"keys": None, "side": "s"})
@@ -87,7 +92,7 @@ def on_a_merged_branch(root):
     [
         *(untracked_and_ignored, ignored_with_nothing_committed, renamed_on_disk, second_worktree),
         *(renamed_in_history, renamed_with_an_edit, renamed_to_an_ignored_name, on_a_merged_branch),
-        in_a_folder_that_was_renamed_later,
+        *(in_a_folder_that_was_renamed_later, second_worktree_after_a_rename),
     ],
 )
 async def test_a_withheld_path_has_no_past_and_the_rest_of_history_stays(rig, root, past):
@@ -107,6 +112,17 @@ async def test_a_withheld_path_has_no_past_and_the_rest_of_history_stays(rig, ro
     for command in (["fsck", "--strict"], ["gc", "-q"], ["clone", "-q", ".", "../clone"]):
         git(folder, *command)
     assert read(root, with_git=True) == before
+
+
+async def test_a_denied_path_has_no_past_under_the_earlier_names_of_its_folder(rig, root):
+    commit(root, {"one/deep/db.yml": PASSWORD, "one/app.py": "a", "one/old.py": "public"})
+    commit(root, {"one": None, "two/deep/db.yml": "rewritten", "two/app.py": "a"})
+    commit(root, {"two/app.py": "b"})
+    commit(root, {"two": None, "three/deep/db.yml": "again", "three/app.py": "b"})
+
+    stored = everything(await sandbox_of(rig.session(root, hidden="three/deep/db.yml".__eq__)))
+
+    assert [word in stored for word in ("canary", "rewritten", "public")] == [False, False, True]
 
 
 async def test_a_denied_path_is_taken_out_of_commits_beyond_the_depth_too(rig, root):

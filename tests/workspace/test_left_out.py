@@ -316,3 +316,16 @@ async def test_a_held_edit_to_a_file_that_becomes_ignored_is_named(session, root
     assert "cannot land" in files[clash.set_aside]
     assert "canary" not in "".join(files.values())
     assert not await session.held()
+
+
+@pytest.mark.parametrize(("denied", "kept_out"), [("hr/pay.csv", 1), ("hr/", 2)])
+async def test_a_denied_file_stays_out_when_its_folder_is_renamed(root, scan, denied, kept_out):
+    commit(root, {"hr/pay.csv": "1", "hr/rota.csv": "2"})
+    rules = {"hidden": lambda path: path.startswith(denied)}
+    scan(**rules)
+    (root / "hr").rename(root / "people")
+
+    secret = sorted(path for path, why in scan(**rules)[1].items() if why == "secret")
+    assert secret == ["people/pay.csv", "people/rota.csv"][:kept_out]
+    git(root, "add", "people")
+    assert "people/pay.csv" in scan(**rules)[0]
