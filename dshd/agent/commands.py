@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dshd.agent.outcome.land import VerdictState, land, mark_stale_unless, met_in
+from dshd.agent.outcome.land import VerdictState, land, mark_committed, mark_stale_unless, met_in
 from dshd.agent.outcome.write_rules import Objection, pass_write_rules
 from dshd.agent.session import Session
 from dshd.agent.tested_lines import with_tested_lines
@@ -112,7 +112,8 @@ async def undo(
         if changes.state.follows_branch:
             changes = await destination(changes, _chosen_branch(session))
         landing, tests = await changes.undo(places, hunks), None
-        if landing.changes and (places or hunks):  # what stays has not been tested by itself
+        # What stays has not been tested by itself.
+        if landing.changes and (places or hunks) and await changes.has_any():
             mark_stale_unless(changes, None)
             tests = session.log.view(VerdictState).latest
         return _applied(landing, (), tests)
@@ -127,7 +128,7 @@ async def discard(
         dropped, tests = await changes.discard(places, hunks), None
         if (places or hunks) and (tested := session.log.view(VerdictState).tested):
             judged = await in_thread(session.project.store.compare, tested.baseline, tested.tree)
-            if any(change.path in judged for change in dropped):
+            if any(change.path in judged for change in dropped) and await changes.has_any():
                 mark_stale_unless(changes, None, "The session's files")
                 tests = session.log.view(VerdictState).latest
         return Applied(changes=dropped, tests=tests)
@@ -151,8 +152,9 @@ async def follow_commit(session: Session, made: CommitMade) -> Committed:
     committed = await committer.follow(made.parent, made.commit)
     if (tested := session.log.view(VerdictState).tested) and not session.busy:
         files = await committer.files_of(made.commit, tested.tree)
+        others = await committer.left_uncommitted(files, tested.baseline, tested.tree)
         if session.log.view(VerdictState).tested is tested:  # or a turn has begun
-            mark_stale_unless(changes, files, "The committed files")
+            mark_committed(changes, files, others)
     await session.log.sync()
     return committed
 

@@ -77,6 +77,12 @@ class Changes:
         whole = await in_thread(requested, self.project, self.scope, self.state, named, self.log.id)
         return replace(whole, deltas={**taken, **whole.deltas})
 
+    async def has_any(self) -> bool:
+        """Whether any change of the agent's is left, landed or held."""
+        work = await self.tree(await self.pending())
+        old, new = await in_thread(agents_change, self._store, self.state, work)
+        return old != new
+
     async def during_turn(self) -> Collection[str]:
         """The paths that the latest turn changed."""
         start, end = self.state.turns[self.state.turn]

@@ -71,6 +71,21 @@ class Committer:
         async with self._project.exclusively():  # snapshots may be being freed
             return await in_thread(look)
 
+    async def left_uncommitted(self, files: str, baseline: str, tested: str) -> list[str]:
+        """The paths at which a commit's `files` lack edits of the user's that were `tested` too.
+
+        There are none unless it has all of the work, and their files are still those tested.
+        """
+
+        def look() -> list[str]:
+            with_work, collisions = merge_trees(self._store, baseline, files, tested)
+            if files == tested or collisions or with_work != files or self._snapshot() != tested:
+                return []
+            return list(self._store.compare(files, tested))
+
+        async with self._project.exclusively():
+            return await in_thread(look)
+
     def _plan(self, paths: set[str], named: Collection[str], whole: bool) -> CommitPlan:
         root = self._project.host.root
         with Repository.open(self._project) as repository:

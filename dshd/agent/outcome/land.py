@@ -1,5 +1,6 @@
 """Whether evaluated work reaches the user's files or a branch. What does not is held, with why."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dshd.agent.outcome.evaluate import Evaluation, Hold
@@ -8,11 +9,12 @@ from dshd.wire.errors import Conflict
 from dshd.wire.events import Event, Payload
 from dshd.wire.events.loop import TurnStart
 from dshd.wire.events.verify import Judged, Verdict
-from dshd.wire.events.workspace import Barred, Held, Met, whose
+from dshd.wire.events.workspace import Barred, Held, Met, listing, whose
 from dshd.wire.options import ApplyMode
 from dshd.workspace import Changes, Landing, Pending
 
 _HELD = ("failed", "inconclusive", "suspect")
+_BESIDE = " The tests also had uncommitted edits that the commit lacks, to:"
 
 
 class VerdictState:
@@ -46,6 +48,18 @@ def mark_stale_unless(changes: Changes, tree: str | None, files: str = "Your fil
             judged = judged.model_copy(update={"verdict": "stale", "why": why})
         if judged != state.latest:
             log.append(judged)
+
+
+def mark_committed(changes: Changes, files: str, uncommitted: Sequence[str]) -> None:
+    """The verdict holds for a commit that lacks only the user's own `uncommitted` edits."""
+    state = changes.log.view(VerdictState)
+    if not (judged := state.tested) or not (uncommitted or files == judged.tree):
+        mark_stale_unless(changes, files, "The committed files")
+        return
+    why = judged.why.partition(_BESIDE)[0]
+    why += f"{_BESIDE} {listing(uncommitted)}." if uncommitted else ""
+    if (judged := judged.model_copy(update={"why": why})) != state.latest:
+        changes.log.append(judged)
 
 
 async def land_or_hold(changes: Changes, work: Evaluation, mode: ApplyMode) -> None:
