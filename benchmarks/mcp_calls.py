@@ -47,16 +47,20 @@ async def measure(project: Path, env: dict[str, str]) -> dict[str, float]:
             samples[label].append(time.perf_counter() - start)
             assert expected in result.model_dump_json(), result
 
+        def time_docker_exec() -> None:
+            start = time.perf_counter()
+            docker_exec(container)
+            samples["docker exec"].append(time.perf_counter() - start)
+
         await agent.call_tool("bash", {"command": "true"})
         container = container_of(Client(cwd=str(project), env=env))
         await anyio.sleep(SETTLING_SECONDS)
         for _ in range(ROUNDS):  # in turns, so that each meets the same load
-            start = time.perf_counter()
-            docker_exec(container)
-            samples["docker exec"].append(time.perf_counter() - start)
+            time_docker_exec()
             await call("bash: echo hi", '"hi\\n"', "bash", command="echo hi")
             await call("read", "value_99", "read", path="part0/module0/file0.py")
-        for number in range(ROUNDS // 3):
+        for number in range(ROUNDS):
+            time_docker_exec()
             await call("write, and land it", "Landed", "write", path="new", content=str(number))
             assert (project / "new").read_text() == str(number)
     return {label: statistics.median(times) * 1000 for label, times in samples.items()}
