@@ -87,7 +87,12 @@ def _pick_in(file: ReviewedFile, picked: Picked) -> bool:
             waiting.extendleft(reversed(hunk.parts))
         elif answer in "yxa":
             for each in [hunk, *waiting] if answer == "a" else [hunk]:
-                (picked.dropped if answer == "x" else picked.taken).add(file, each)
+                if answer == "x":
+                    picked.dropped.add(file, each)
+                elif file.id:
+                    picked.taken.hunks.append(file.id)
+                else:
+                    picked.taken.add(file, each)
         if answer in "adq":
             return answer != "q"
     return True

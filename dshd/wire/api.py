@@ -145,6 +145,7 @@ class ReviewedFile(FileStat):
     old_mode: str | None = None  # git's, such as 100755
     new_mode: str | None = None
     hunks: tuple[Hunk, ...] | None = None
+    id: str | None = None  # of a held removal; as a hunk, it takes no folder of the same name
 
 
 class Review(Wire):
