@@ -38,15 +38,18 @@ def first_byte(connection, body):
     time.sleep(0.005)
     return took * 1000
 
+def request(earlier, number):
+    said = [*earlier, {"role": "user", "content": f"Step {number}."}]
+    return json.dumps({"user": "probe", "stream": True, "input": said}).encode()
+
 def connect():
     return http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
 
 figures, kept = {}, connect()
 for kilobytes in (1, 100, 400):
     part = {"role": "user", "content": [{"type": "input_text", "text": "some words " * 85}]}
-    body = json.dumps({"user": "probe", "stream": True, "input": [part] * kilobytes}).encode()
     for name, connection in (("kept open", lambda: kept), ("new", connect)):
-        times = [first_byte(connection(), body) for _ in range(100)]
+        times = [first_byte(connection(), request([part] * kilobytes, n)) for n in range(100)]
         figures[f"{kilobytes} kB, connection {name}"] = statistics.median(times)
 print("figures", json.dumps(figures))
 """

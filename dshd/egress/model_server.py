@@ -61,8 +61,7 @@ class ModelConnection:
         fields = [(name.encode(), value.encode("latin-1")) for name, value in named.items()]
         target = str(self.url).encode() if self.proxy else self.url.raw_path
         head = h11.Request(method="POST", target=target, headers=[*fields, *self.login])
-        events = head, h11.Data(data=body), h11.EndOfMessage()
-        await self.peer.stream.send(b"".join(self.peer.parser.send(each) or b"" for each in events))
+        await self.peer.send(head, h11.Data(data=body), h11.EndOfMessage())
 
 
 class ModelServer:

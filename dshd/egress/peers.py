@@ -9,12 +9,14 @@ import h11
 from anyio.abc import ByteStream
 
 from dshd.egress.errors import BadRequest, EgressError
-from dshd.sandbox.connection import BROKEN, PORTION, end_writing
+from dshd.sandbox.connection import BROKEN, PORTION, SandboxConnection, end_writing
 from dshd.wire.errors import ungrouped
 
 LONGEST_HEAD = 1 << 16
 CLOSE = (b"Connection", b"close")
 CUT_OFF = (*BROKEN, h11.ProtocolError)
+
+_LINGER_SECONDS = 10
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -59,18 +61,25 @@ class Peer:
         return head
 
     async def body(self) -> AsyncIterator[bytes]:
-        """The body as it comes, without its trailers."""
-        while isinstance(event := await self._next_event(), h11.Data):
-            yield bytes(event.data)
+        """The body without its trailers: all that has come before each wait, even if nothing."""
+        while True:
+            pieces = []
+            while isinstance(event := self.parser.next_event(), h11.Data):
+                pieces.append(event.data)
+            yield b"".join(pieces)
+            if event is not h11.NEED_DATA:
+                return
+            await self._receive()
 
-    async def send(self, event: h11.Event) -> None:
-        if data := self.parser.send(event):
+    async def send(self, *events: h11.Event) -> None:
+        """In one write. Data that is empty is left out, as it would end a chunked body."""
+        wanted = (each for each in events if not isinstance(each, h11.Data) or each.data)
+        if data := b"".join(self.parser.send(event) or b"" for event in wanted):
             await self.stream.send(data)
 
     async def send_body(self, body: AsyncIterable[bytes]) -> None:
         async for data in body:
-            if data:
-                await self.send(h11.Data(data=data))
+            await self.send(h11.Data(data=data))
         await self.send(h11.EndOfMessage())
 
     def next_cycle(self) -> bool:
@@ -88,11 +97,14 @@ class Peer:
 
     async def _next_event(self) -> object:
         while (event := self.parser.next_event()) is h11.NEED_DATA:
-            try:
-                self.parser.receive_data(await self.stream.receive(PORTION))
-            except anyio.EndOfStream:
-                self.parser.receive_data(b"")
+            await self._receive()
         return event
+
+    async def _receive(self) -> None:
+        try:
+            self.parser.receive_data(await self.stream.receive(PORTION))
+        except anyio.EndOfStream:
+            self.parser.receive_data(b"")
 
 
 async def exchange(
@@ -119,6 +131,18 @@ async def exchange(
             tasks.start_soon(ask)
             await answer(await server.response(client))
             tasks.cancel_scope.cancel()
+
+
+async def see_off(client: SandboxConnection) -> None:
+    """End a connection after its last response, which may have come in the middle of an upload.
+
+    Many programs read nothing until they have sent all, and would see only a broken pipe.
+    """
+    await client.send_eof()
+    with anyio.move_on_after(_LINGER_SECONDS), suppress(*BROKEN, anyio.EndOfStream):
+        while True:
+            await client.receive()
+    await client.finish()
 
 
 def end_to_end_headers(head: h11.Request | h11.Response, *without: bytes) -> Headers:

@@ -13,7 +13,7 @@ from dshd.egress.connector import Connector
 from dshd.egress.errors import EgressError, Overloaded
 from dshd.egress.keyring import Keyring
 from dshd.egress.opener import Opener
-from dshd.egress.peers import refusal
+from dshd.egress.peers import refusal, see_off
 from dshd.egress.requests import TUNNEL_OPEN, ProxyRequest
 from dshd.egress.settings import PROXY_PORT, PROXY_VARIABLES, borrow
 from dshd.egress.upstream import UpstreamProxy
@@ -141,6 +141,7 @@ class EgressProxy:
                 self.connector.refuse(error, None, sandbox.refusals)
                 async with client:
                     await _turn_away(client, error)
+                    await client.finish()  # waiting for it to leave would hold up the next
 
     async def _serve(self, sandbox: Sandbox, client: SandboxConnection) -> None:
         serve = self._handlers.get(client.port, self._serve_port)
@@ -151,6 +152,7 @@ class EgressProxy:
                         await serve(sandbox, client)
                     except EgressError as error:
                         await _turn_away(client, error)
+                        await see_off(client)
         except Exception:  # one connection must not take the daemon with it
             _logger.exception("A connection from a sandbox failed")
         finally:
@@ -205,10 +207,9 @@ async def _own_bundle(sandbox: Sandbox) -> bytes:
 
 
 async def _turn_away(client: SandboxConnection, error: EgressError) -> None:
-    with suppress(*BROKEN):
-        if client.port == PROXY_PORT:
+    if client.port == PROXY_PORT:
+        with suppress(*BROKEN):
             await client.send(refusal(error))
-        await client.finish()
 
 
 async def _carry(
@@ -224,4 +225,4 @@ async def _carry(
         await splice(client, server)
     else:
         await request.pass_on(server, proxy)
-        await client.finish()
+        await see_off(client)

@@ -3,10 +3,10 @@
 Every program in the sandbox can reach the port, so no request is taken on trust.
 """
 
+import io
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from http import HTTPStatus
 from typing import Protocol
 
@@ -20,7 +20,7 @@ from dshd.config.models import Model
 from dshd.egress.echoes import Echoes
 from dshd.egress.errors import BadRequest, Denied
 from dshd.egress.model_server import ModelConnection, ModelConnector, ModelServer
-from dshd.egress.peers import CLOSE, CUT_OFF, Peer
+from dshd.egress.peers import CLOSE, CUT_OFF, Peer, see_off
 from dshd.egress.proxy import EgressProxy
 from dshd.llm import DIALECTS, ModelError
 from dshd.llm.attempt import redacted
@@ -28,7 +28,7 @@ from dshd.llm.connections import headers_of, secrets_of, url_of
 from dshd.llm.errors import broke_off, http_error, silent
 from dshd.llm.jsontext import dumps
 from dshd.llm.meter import Meter
-from dshd.llm.screening import NotRelayed, screened
+from dshd.llm.screening import NotRelayed, Screen
 from dshd.sandbox import Sandbox, SandboxLost
 from dshd.sandbox.connection import SandboxConnection
 from dshd.sandbox.refusals import Refusals
@@ -122,7 +122,8 @@ class _Relay:
         self._dialect = DIALECTS[route.dialect]
         self._server = ModelServer(connector, url_of(route.base_url, self._dialect.path), tasks)
         # Another model may cost more than is counted, or search the web of its own accord.
-        self._settings = {**model.keyring.profile.options, "model": route.model}
+        settings = {**model.keyring.profile.options, "model": route.model}
+        self._screen = Screen(route.dialect, settings)
         self._places = anyio.Semaphore(MOST_AT_ONCE, fast_acquire=True)
         self._screening = anyio.CapacityLimiter(1)  # parsed, a body takes many times its size
 
@@ -131,7 +132,7 @@ class _Relay:
             await self._answer(client := Peer(h11.SERVER, stream))
             while client.next_cycle():
                 await self._answer(client)
-            await stream.finish()
+            await see_off(stream)
 
     async def _answer(self, client: Peer) -> None:
         head = await client.request()
@@ -159,11 +160,12 @@ class _Relay:
             body = await _start_of(client.body(), LARGEST_REQUEST + 1)
         if len(body) > LARGEST_REQUEST:
             raise NotRelayed(f"it is larger than {LARGEST_REQUEST // MIB} MB")
-        screen = partial(screened, body, self._route.dialect, self._settings)
         if len(body) > MIB:
-            body = await anyio.to_thread.run_sync(screen, limiter=self._screening)
+            body = await anyio.to_thread.run_sync(
+                self._screen.passed, body, limiter=self._screening
+            )
         else:
-            body = screen()
+            body = self._screen.passed(body)
         return _Request(client, _only(_FROM_AGENT, head), body)
 
     async def _relay(self, request: _Request) -> None:
@@ -227,10 +229,10 @@ class _Relay:
                 yield data
 
         echoes = _echoes([self._access.key or "", *(self._access.login or ())], _SHORTEST_KEY)
-        await _offer(request, _response(head, echoes))
-        async for data in echoes.hide_in(metered()):
-            if data:
-                await _offer(request, h11.Data(data=data))
+        pieces = echoes.hide_in(metered())
+        await _offer(request, _response(head, echoes), h11.Data(data=await anext(pieces)))
+        async for data in pieces:
+            await _offer(request, h11.Data(data=data))
         await _offer(request, h11.EndOfMessage())
 
     async def _pass_error(self, server: Peer, head: h11.Response, request: _Request) -> None:
@@ -242,8 +244,7 @@ class _Relay:
         if may_renew and await self._renew_key():
             raise _Stale
         request.error = http_error(head.status_code, dict(_only(_FROM_SERVER, head)), body)
-        for event in (_response(head, echoes), h11.Data(data=body), h11.EndOfMessage()):
-            await _offer(request, event)
+        await _offer(request, _response(head, echoes), h11.Data(data=body), h11.EndOfMessage())
 
     async def _renew_key(self) -> bool:
         if (old := self._access).is_renewable:
@@ -258,12 +259,12 @@ class _Relay:
         raise silent(f"nothing for {seconds:g}")
 
 
-async def _offer(request: _Request, event: h11.Event) -> None:
+async def _offer(request: _Request, *events: h11.Event) -> None:
     """A reply is read to its end even if nobody takes it, or hanging up would evade the budget."""
     if not request.is_abandoned:
         request.is_abandoned = True
         with anyio.move_on_after(CLIENT_SECONDS), suppress(*CUT_OFF):
-            await request.client.send(event)
+            await request.client.send(*events)
             request.is_abandoned = False
 
 
@@ -283,12 +284,12 @@ def _response(head: h11.Response, echoes: Echoes) -> h11.Response:
 
 
 async def _start_of(body: AsyncIterator[bytes], most: int) -> bytes:
-    kept = bytearray()
+    kept = io.BytesIO()  # which gives up its content without a copy
     async for data in body:
-        kept += data
-        if len(kept) >= most:
+        kept.write(data)
+        if kept.tell() >= most:
             break
-    return bytes(kept)
+    return kept.getvalue()
 
 
 async def _turn_down(client: Peer, head: h11.Request, status: HTTPStatus, error: DshdError) -> None:
@@ -300,7 +301,6 @@ async def _turn_down(client: Peer, head: h11.Request, status: HTTPStatus, error:
         (b"content-length", b"%d" % len(body)),
         CLOSE,
     ]
-    await client.send(h11.Response(status_code=status, headers=headers))
-    if head.method != b"HEAD":
-        await client.send(h11.Data(data=body))
-    await client.send(h11.EndOfMessage())
+    content = h11.Data(data=b"" if head.method == b"HEAD" else body)
+    response = h11.Response(status_code=status, headers=headers)
+    await client.send(response, content, h11.EndOfMessage())

@@ -91,8 +91,7 @@ class Outbound(ByteStream):
         request = h11.Request(method="CONNECT", target=str(target), headers=headers)
         try:
             with anyio.fail_after(_PROXY_SECONDS):
-                await peer.send(request)
-                await peer.send(h11.EndOfMessage())
+                await peer.send(request, h11.EndOfMessage())
                 answer = await peer.response()
         except CUT_OFF as error:
             raise Unreachable(f"The user's upstream proxy gave no answer for {target}.") from error

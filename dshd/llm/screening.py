@@ -49,6 +49,7 @@ _PROSE = {
 _URL = re.compile(r"[\0- ]*+(?:h[\0- ]*t[\0- ]*t[\0- ]*p[\0- s]*:|[\w+.-]++:/)", re.IGNORECASE)
 _ADDRESSES = ("url", "uri", "file_data")
 _STORED = ("file_id", "file_ids")
+_LARGEST_KEPT = 4 << 20  # bytes of a request; parsed, it takes several times that
 _READS_STORED = "it reads what the provider has stored"
 
 
@@ -57,29 +58,49 @@ class NotRelayed(DshdError):
         super().__init__(f"A request to the model was refused: {what}.", cure)
 
 
-def screened(body: bytes, dialect: str, settings: Json) -> bytes:
-    """The request with `settings` in place of its own, or `NotRelayed`.
+class Screen:
+    """Checks one agent's requests. Most of each is as in the one before, and has passed already."""
 
-    It is written anew, so that the provider cannot read it otherwise than it was read here.
-    """
-    if is_crowded(body):
-        raise NotRelayed(f"it has more than {MOST_VALUES:,} values")
-    try:
-        if not isinstance(request := loads(body), dict):
-            raise ValueError
-        own = {name: value for name, value in request.items() if name not in settings}
-        for name in own.keys() - _FIELDS[dialect].split():
+    def __init__(self, dialect: str, settings: Json) -> None:
+        self._dialect, self._settings = dialect, settings
+        self._passed: Json = {}
+
+    def passed(self, body: bytes) -> bytes:
+        """The request with `settings` in place of its own, or `NotRelayed`.
+
+        It is written anew, so that the provider cannot read it otherwise than it was read here.
+        """
+        if is_crowded(body):
+            raise NotRelayed(f"it has more than {MOST_VALUES:,} values")
+        try:
+            if not isinstance(request := loads(body), dict):
+                raise ValueError
+            self._check(request)
+            if self._dialect == "chat" and request.get("stream"):  # or no tokens would be counted
+                request["stream_options"] = {"include_usage": True}
+            self._passed = request if len(body) <= _LARGEST_KEPT else {}
+            return dumps(request | self._settings)
+        except (ValueError, RecursionError):
+            raise NotRelayed("its body is not a JSON object") from None
+
+    def _check(self, request: Json) -> None:
+        own = request.keys() - self._settings.keys()
+        for name in own.difference(_FIELDS[self._dialect].split()):
             raise NotRelayed(
                 f"dshd does not pass on `{name[:80]}`",
                 "If it is needed, the user can give its value in the profile's `options`.",
             )
-        for problem in _problems(own, dialect):
+        news = {name: _changes(request[name], self._passed.get(name)) for name in own}
+        for problem in _problems(news, self._dialect):
             raise NotRelayed(f"{problem}, which `net` rules could not see")
-        if dialect == "chat" and request.get("stream"):  # or its tokens would not be counted
-            request["stream_options"] = {"include_usage": True}
-        return dumps(request | settings)
-    except (ValueError, RecursionError):
-        raise NotRelayed("its body is not a JSON object") from None
+
+
+def _changes(value: Any, before: Any) -> Any:
+    """Of a list, the items that are not what was in their place before."""
+    if not (isinstance(value, list) and isinstance(before, list)):
+        return value
+    changed = [item for item, old in zip(value, before, strict=False) if item != old]
+    return changed + value[len(before) :]
 
 
 def _problems(request: Json, dialect: str) -> Iterator[str]:

@@ -70,6 +70,12 @@ async def test_requests_and_tunnels_carry_bodies_whole_both_ways(harness, site):
     assert all(big < each.sent + each.received < big * 1.01 for each in harness.logged(NetClosed))
 
 
+async def test_a_program_that_reads_only_after_its_upload_hears_why_it_was_refused(harness):
+    upload = "from urllib.request import urlopen\nurlopen('http://site.test', bytes(30_000_000))"
+    (refused,) = await outputs(harness, python(upload))
+    assert "HTTP Error 403: Forbidden (dshd)" in refused
+
+
 async def test_a_connection_is_on_disk_before_it_is_made(harness, site, monkeypatch):
     connect, stored = Outbound.connect, []
 

@@ -62,8 +62,8 @@ def relay_to(harness, ledger):
 
     async def accept(stream):
         async with stream:
-            sides = {"send": stream.send, "receive": stream.receive, "finish": stream.aclose}
-            await handlers[relay.RELAY_PORT]("sandbox", SimpleNamespace(**sides))
+            stream.finish = stream.aclose
+            await handlers[relay.RELAY_PORT]("sandbox", stream)
 
     @asynccontextmanager
     async def relay_to(url, env=(), **profile):
@@ -147,7 +147,7 @@ async def test_faults_reach_the_program_and_the_ledger(model, relay_to, ledger, 
         for _ in range(2):
             with pytest.raises(httpx.RemoteProtocolError):
                 await post()
-        large = await post(json=ASK | {"user": "x" * 1000})
+        large = await post(json=ASK | {"user": "x" * 20_000_000})
 
     assert (limited.headers["retry-after"], limited.headers.get("x-account")) == ("7", None)
     assert (moved.status_code, moved.headers.get("location")) == (307, None)

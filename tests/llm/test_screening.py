@@ -7,7 +7,7 @@ from openai.types.responses import ToolParam
 
 from dshd.llm import DIALECTS, RequestEncoder
 from dshd.llm.meter import Meter
-from dshd.llm.screening import NotRelayed, screened
+from dshd.llm.screening import NotRelayed, Screen
 from dshd.llm.scripted import Reply
 from dshd.llm.scripted.streams import stream_for
 from dshd.wire import messages as wire
@@ -19,7 +19,7 @@ USAGE = Usage(input_tokens=1200, output_tokens=34, cached_tokens=1000)
 
 
 def screen(dialect, request, **settings):
-    return json.loads(screened(json.dumps(request).encode(), dialect, settings))
+    return json.loads(Screen(dialect, settings).passed(json.dumps(request).encode()))
 
 
 def said(*content):
@@ -52,7 +52,7 @@ def test_a_whole_conversation_passes_unchanged(dialect):
     body = (
         RequestEncoder(RequestHeader(route=route, system="S", tools=(tool,))).encode(messages).body
     )
-    assert screened(body, dialect, {"model": "m"}) == body
+    assert Screen(dialect, {"model": "m"}).passed(body) == body
 
 
 @pytest.mark.parametrize(
@@ -123,6 +123,27 @@ def test_a_way_around_the_net_rules_is_refused(dialect, field, value, cause):
         screen(dialect, {field: value})
 
 
+HELLO, FETCH = {"type": "input_text", "text": "Hello."}, {"image_url": URL}
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        {"input": said(HELLO, FETCH) + said(HELLO)},
+        {"input": said(HELLO) + said(FETCH)},
+        {"input": said(HELLO) * 2 + said(FETCH)},
+        {"input": said(FETCH)},
+        {"tools": said(HELLO)},
+    ],
+)
+def test_an_earlier_request_excuses_nothing_in_a_later_one(later):
+    screen = Screen("responses", {})
+    screen.passed(json.dumps({"input": said(HELLO) * 2}).encode())
+    for _ in range(2):
+        with pytest.raises(NotRelayed):
+            screen.passed(json.dumps(later).encode())
+
+
 def test_the_users_settings_win_and_usage_is_always_asked_for():
     request = {"model": "m:online", "provider": "any", "stream": True, "stream_options": None}
     assert screen("chat", request, model="m", provider={"zdr": True}) == {
@@ -141,13 +162,13 @@ def test_a_grammar_is_no_tool():
 
 def test_what_is_sent_is_what_was_read():
     twice = b'{"tools": [{"type": "web_search"}], "tools": []}'
-    assert screened(twice, "responses", {}) == b'{"tools":[]}'
+    assert Screen("responses", {}).passed(twice) == b'{"tools":[]}'
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b"\x1f\x8b", b'{"input":' + b"[" * 100_000])
 def test_what_is_no_request_is_refused(body):
     with pytest.raises(NotRelayed, match="JSON"):
-        screened(body, "responses", {})
+        Screen("responses", {}).passed(body)
 
 
 def metered(dialect, reply):

@@ -174,9 +174,8 @@ class ResponsesDecoder:
         blocks = []
         for kept in self._kept:
             if (item := kept["block"]) and (content := sealed.get(item.get("id"))):
-                item["encrypted_content"] = (
-                    item.get("encrypted_content") or content
-                )  # Azure's is late
+                # Azure sends it only at the reply's end.
+                item["encrypted_content"] = item.get("encrypted_content") or content
             if not item or item.get("encrypted_content") or item.get("content"):
                 blocks.append(kept)
         messages = self._messages
