@@ -16,6 +16,8 @@ from dshd.wire.events.loop import ContextCompacted, TaskStarted
 from dshd.wire.events.policy import ApprovalAsked
 from dshd.wire.events.sandbox import Queued
 from dshd.wire.events.session import InboxQueued, SessionStart
+from dshd.wire.events.verify import SuiteStarted
+from dshd.wire.events.workspace import Loaded
 from dshd.wire.options import Settings
 from dshd.wire.views import Inbox
 from dshd.workspace.state import State
@@ -149,6 +151,24 @@ async def test_an_approved_write_counts_for_the_attempt_that_made_it(harness):
     assert [ask.kind for ask in harness.logged(ApprovalAsked)] == ["call", "call", "landing"]
 
 
+async def test_an_attempt_is_judged_without_what_could_not_land(harness):
+    harness.model.script = by_model(
+        denied=doing("date >a.txt; python -m zipfile -c b.lock"),
+        unanswered=doing("python -m zipfile -c b.yml"),
+        plain=doing("seq 9 >b.txt"),
+    )
+    rules = policy(harness, 'deny.write = ["*.lock"]\nask.write = ["*.yml"]') | {"ask": "deny"}
+    test = "test ! -e a.txt || ls b.*"
+    models = ("denied", "unanswered", "plain")
+    report = await harness.run("TASK", attempts=3, models=models, test=test, repair=0, **rules)
+    assert report.landed == ("b.txt",)
+    assert [(p.model, p.verdict, p.files) for p in harness.logged(AttemptsRanked)[0].places] == [
+        ("plain", "exit-ok", 1),
+        ("unanswered", "untested", 0),
+        ("denied", "failed", 1),
+    ]
+
+
 async def test_the_baseline_and_the_attempts_share_a_yes_to_a_host(harness):
     harness.model.script = by_model(scripted=doing("touch made"))
     asking = policy(harness, 'ask.net = ["site.test"]')
@@ -206,10 +226,13 @@ async def test_a_summary_a_subtask_and_a_repair_are_taken_over(harness):
 
 @pytest.mark.slow
 async def test_another_agent_can_win_and_goes_on_with_its_own_conversation(harness):
-    configure(harness, TINY)
+    configure(harness, TINY.replace('"python3"', '"/usr/bin/python3"\ninstall = "true"'))
     harness.model.script = by_model(idle=[], busy=doing("date >>made"))
     options = {"attempts": 2, "agents": ("dshd", "tiny"), "models": ("idle", "busy")}
     report = await harness.run("TASK one", test="test -e made", **options)
     assert (report.verdict, report.landed, report.text) == ("exit-ok", ("made",), "busy is done.")
+    events = [e.data for s in (harness.session, *attempts_of(harness)) for e in s.log.recent]
+    assert len({each.image for each in events if isinstance(each, Loaded)}) == 2
+    assert [each.role for each in events if isinstance(each, SuiteStarted)].count("baseline") == 1
     assert (await harness.run("TASK two")).landed == ("made",)
     assert [started.resumed for started in harness.logged(AgentStarted)] == [False, True]

@@ -9,7 +9,7 @@ from typing import Protocol
 from dshd.agent.context import TurnContext
 from dshd.agent.driver import QueuedTurn
 from dshd.agent.history.report import TurnSummaries
-from dshd.agent.outcome.evaluate import approved_already
+from dshd.agent.outcome.evaluate import approvable, approved_already
 from dshd.agent.outcome.land import VerdictState
 from dshd.agent.outcome.write_rules import pass_write_rules
 from dshd.log.session import SessionLog
@@ -64,14 +64,15 @@ class RunningAttempt:
         assert summary.reason
         judged = log.view(VerdictState).tested
         evidence = (judged and judged.evidence) or Evidence()
-        pending = await changes.pending()
+        pending, policy = await changes.pending(), lead.config.rules.policy
+        passing = partial(
+            pass_write_rules, changes, pending, policy, lead.gate.grants(), lead.services.home
+        )
+        landable, _ = await passing(partial(approvable, log, lead.gate))
+        _, holds = await passing(partial(approved_already, log))
         # Work that earlier turns have left held is in every attempt, and is the merit of none.
         made = await changes.diff_turn(lead.number) if lead.number in changes.state.turns else None
-        files = [file for file in (made.files if made else ()) if file.path in pending.deltas]
-        policy, grants = lead.config.rules.policy, lead.gate.grants()
-        _, holds = await pass_write_rules(
-            changes, pending, policy, grants, lead.services.home, partial(approved_already, log)
-        )
+        files = [file for file in (made.files if made else ()) if file.path in landable.deltas]
         return Standing(
             **dict(self.about),
             reason=summary.reason.kind,
