@@ -119,6 +119,7 @@ class _Run:
 
     def __post_init__(self) -> None:
         self.context, self.recorder = self.agent.context, self.agent.recorder
+        self.files = FileMonitor(self.context.workspace)
 
     async def supervise(self, intake: Intake) -> EndReason:
         context, cancellation = self.context, self.context.cancellation
@@ -149,6 +150,8 @@ class _Run:
         return self.outcome or ABORTED
 
     async def open(self, body: bytes) -> int:
+        if self.answered and not self.sandbox.durable:  # it may vanish with the last step's work
+            await self._save_files()
         if self._input_waits and await self._is_between_calls() and await self._interrupt():
             raise NotNow("There is new input for the agent.")
         if not self.answered or self.context.cancellation.requested:
@@ -249,16 +252,18 @@ class _Run:
         return answered is None or answered.is_set()
 
     async def _keep_watch(self) -> None:
-        files = FileMonitor(self.context.workspace)
         while True:
             await anyio.sleep(CHECKPOINT_SECONDS)
-            with anyio.CancelScope(shield=True):
-                await files.take_checkpoint()
+            await self._save_files()
             try:
                 if self.answered:
                     self.recorder.check_silence()
             except AgentFailed as failure:
                 self._end(failure)
+
+    async def _save_files(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.files.take_checkpoint()
 
     def _check_budget(self) -> None:
         try:

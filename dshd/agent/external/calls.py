@@ -7,12 +7,13 @@ from typing import Any
 import anyio
 from acp import schema
 
+from dshd.agent.external import diffs
 from dshd.policy.actions import WORKSPACE
+from dshd.sandbox import Sandbox
 from dshd.sandbox.worker.excerpt import Excerpt
 from dshd.tools.base import relative
 from dshd.tools.reported import TITLE_ARGUMENTS, understand
 from dshd.tools.shell import with_note
-from dshd.tools.text import unified_diff
 from dshd.wire.base import to_json
 from dshd.wire.events import Event
 from dshd.wire.events.loop import CallKind, Display, ToolCall, ToolOutput
@@ -24,7 +25,6 @@ _KINDS: dict[str | None, CallKind] = {
 }
 _FACTS = ("kind", "title", "name", "raw_input", "locations")
 _FENCED = re.compile(r"(`{3,9})\w*\n(.*)\n\1\n?", re.DOTALL)
-_MOST_DIFFS = 20
 
 Update = schema.ToolCall | schema.ToolCallUpdate
 
@@ -36,8 +36,9 @@ class ReportedCall:
         self.is_over = False
         self.began = anyio.current_time()
         self._facts: dict[str, Any] = {}
-        self._sizes: dict[str, int] = {}  # of each fact, and of the diffs
-        self._diffs: Sequence[schema.Diff] = []
+        self._sizes: dict[str, int] = {}  # of each fact, and of the changes
+        self._changes: Sequence[schema.Diff] = []
+        self._diff_in_place = ""
         self._printed = Excerpt()
         self._said = ""
         self._exit_code: int | None = None
@@ -57,8 +58,8 @@ class ReportedCall:
         self._facts |= news
         self._sizes |= {name: len(str(value)) for name, value in news.items()}
         content, meta = update.content or [], update.field_meta or {}
-        if diffs := [each for each in content if isinstance(each, schema.Diff)]:
-            self._diffs, self._sizes["diffs"] = diffs, len(str(diffs))
+        if changes := [each for each in content if isinstance(each, schema.Diff)]:
+            self._changes, self._sizes["changes"] = changes, len(str(changes))
         # ACP has no place for a command's output and exit code, so each agent has its own.
         raw = update.raw_output
         said = "\n".join(_texts(content)) or _first(
@@ -77,7 +78,7 @@ class ReportedCall:
         facts = self._facts
         given, name = facts.get("raw_input", {}), facts.get("name") or facts.get("kind", "other")
         call = Call(id=self.id, name=name, arguments=to_json(given))
-        paths = [each.path for each in (*facts.get("locations", ()), *self._diffs)]
+        paths = [each.path for each in (*facts.get("locations", ()), *self._changes)]
         kind = _KINDS.get(facts.get("kind"), "other")
         meant, kind = understand(call, kind, given, paths, facts.get("title", ""), cwd)
         return ToolCall(
@@ -92,22 +93,22 @@ class ReportedCall:
             reported_by=agent,
         )
 
+    async def place_changes(self, sandbox: Sandbox, cwd: str) -> None:
+        """Find where in the files its changes go, before it has made them."""
+        self._diff_in_place = await diffs.in_place(self._changes, sandbox, cwd)
+        self._sizes["diff"] = len(self._diff_in_place)
+
     def diff(self) -> str:
-        return "".join(
-            unified_diff(
-                relative(each.path, WORKSPACE),
-                each.old_text and _ended(each.old_text),
-                _ended(each.new_text),
-            )
-            for each in self._diffs[:_MOST_DIFFS]
-        )
+        return self._diff_in_place or diffs.as_reported(self._changes)
 
     def output(self, *, failed: bool) -> ToolOutput:
         diff = "" if failed else self.diff()
-        path = relative(self._diffs[0].path, WORKSPACE) if len(self._diffs) == 1 else None
+        paths = {relative(each.path, WORKSPACE) for each in self._changes}
+        path = paths.pop() if len(paths) == 1 else None
         content = self._printed.text() or self._said
         if self._exit_code:  # as dshd's own `bash` says it, since a terminal shows only this text
-            content = with_note(content, f"Exit code {self._exit_code}.")
+            note = f"Exit code {self._exit_code}"
+            content = with_note(content.removeprefix(f"{note}\n"), f"{note}.")
         return ToolOutput(
             outcome="error" if failed and not self._exit_code else "ok",
             content=content,
@@ -129,11 +130,6 @@ def _at(fields: Any, *names: str) -> list[Any]:
 
 def _first(kind: type, *values: Any) -> Any:
     return next((value for value in values if type(value) is kind), None)
-
-
-def _ended(text: str) -> str:
-    """An agent may give only the piece that it replaces, which does not end the file."""
-    return text and text.removesuffix("\n") + "\n"
 
 
 def _shortened(text: str) -> str:

@@ -35,12 +35,19 @@ _LONGEST_QUOTE = 1000
 
 R = TypeVar("R", bound=BaseModel)
 
-
-_UPDATES: dict[str, type[BaseModel]] = {
-    "agent_message_chunk": schema.AgentMessageChunk,
-    "agent_thought_chunk": schema.AgentThoughtChunk,
+# Without these, an agent gives its warnings as its model's words, and tells neither of a
+# subagent's calls nor of a command's output and exit code.
+_CAPABILITIES = {"session": {"notices": {}}, "subagents": {}, "_meta": {"terminal_output": True}}
+# What is shown of a subagent's conversation, and of the agent's own.
+_SUBAGENT_UPDATES: dict[str, type[BaseModel]] = {
     "tool_call": schema.ToolCallStart,
     "tool_call_update": schema.ToolCallProgress,
+    "subagent_update": schema.SubagentUpdate,
+    "notice": schema.Notice,
+}
+_UPDATES = _SUBAGENT_UPDATES | {
+    "agent_message_chunk": schema.AgentMessageChunk,
+    "agent_thought_chunk": schema.AgentThoughtChunk,
     "plan": schema.AgentPlanUpdate,
 }
 
@@ -181,7 +188,7 @@ class Link:
     async def _initialize(self) -> schema.AgentCapabilities:
         hello = {
             "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {"_meta": {"terminal_output": True}},  # and exit codes
+            "clientCapabilities": _CAPABILITIES,
             "clientInfo": {"name": "dshd", "version": __version__},
         }
         answer = await self._ask("initialize", hello, schema.InitializeResponse)
@@ -233,7 +240,7 @@ class Link:
         try:
             if method == "session/request_permission" and not is_notification:
                 return await self._permit(schema.RequestPermissionRequest.model_validate(params))
-            if method == "session/update" and self._listening and (update := _update_in(params)):
+            if method == "session/update" and (update := self._update_in(params)):
                 self._listener.update(update)
         except ValidationError:
             raise RequestError.invalid_params() from None
@@ -242,6 +249,14 @@ class Link:
             await self._connection.close()
         if not is_notification:
             raise RequestError.method_not_found(method)
+        return None
+
+    def _update_in(self, params: Any) -> BaseModel | None:
+        """The update, if it is well formed and of a kind that dshd shows."""
+        with suppress(LookupError, TypeError, ValidationError):
+            kinds = _UPDATES if params["sessionId"] == self.conversation else _SUBAGENT_UPDATES
+            if self._listening and (kind := kinds.get(params["update"]["sessionUpdate"])):
+                return kind.model_validate(params["update"], context=WIRE_VALIDATION_CONTEXT)
         return None
 
     async def _permit(self, request: schema.RequestPermissionRequest) -> Json:
@@ -258,12 +273,4 @@ def _parsed(line: bytes) -> Json | None:
     with suppress(ValueError):
         if isinstance(message := loads(line), dict) and is_shallow(message):
             return message
-    return None
-
-
-def _update_in(params: Any) -> BaseModel | None:
-    """The update, if it is well formed and of a kind that dshd shows."""
-    with suppress(LookupError, TypeError, ValidationError):
-        kind = _UPDATES[params["update"]["sessionUpdate"]]
-        return kind.model_validate(params["update"], context=WIRE_VALIDATION_CONTEXT)
     return None

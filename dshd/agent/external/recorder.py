@@ -28,7 +28,7 @@ MOST_REPORTED = 64 * MIB  # that is kept of one turn, beyond the words that its 
 SILENT_SECONDS, SILENT_CALL_SECONDS = 600.0, 3600.0
 
 _COST_OF_EVENT = 256  # bytes, so that a flood of empty ones ends too
-_LONGEST_PREVIEW = 4096
+_LONGEST_PREVIEW, _LONGEST_NOTICE = 4096, 1000
 _CANCELLED = loop.ToolOutput(outcome="cancelled-before-dispatch", content="The turn was ending.")
 _CUT_OFF = "The agent did not report the end of this call."
 
@@ -52,6 +52,7 @@ class Recorder:
         self._call_ended = anyio.Event()
         self._chunks: list[Event[loop.AssistantChunk]] = []
         self._usages: list[Usage] = []
+        self._notices: set[str] = set()
         self._call_numbers, self._request_numbers = count(1), count(1)
         self._open_requests = 0
         self._last_heard = anyio.current_time()
@@ -131,17 +132,23 @@ class Recorder:
                 self._follow(self._call_of(update), update)
             case schema.ToolCallProgress() if update.tool_call_id in self._calls:
                 self._follow(self._calls[update.tool_call_id], update)
+            case schema.SubagentUpdate(state=state) if state:
+                self._follow_subagent(update.session_id, update.title, state.state)
             case schema.AgentPlanUpdate(entries=entries):
                 self._show_plan(entries)
+            case schema.Notice(title=title, description=description):
+                self._pass_on_notice(f"{title} {description or ''}")
 
     async def permit(self, asked: schema.ToolCallUpdate) -> bool:
         if self._call_of(asked).is_over:
             del self._calls[asked.tool_call_id]
         call, cancellation = self._call_of(asked), self._context.cancellation
         self._take(call, asked)
-        self._spend(call.size)  # each request is analysed and logged anew
         # It may ask for more than it first reported, and it is the request that is decided.
         event = replace(self._logged(call), data=self._event_of(call))
+        if sandbox := self._context.session_sandbox.lent:
+            await call.place_changes(sandbox, self._context.cwd)
+        self._spend(call.size)  # each request is analysed and logged anew
         subject = partial(subject_of, event.data, call.diff)
         refusal: loop.ToolOutput | None = _CANCELLED
         if not cancellation.requested:
@@ -213,12 +220,30 @@ class Recorder:
         elif update.status == "in_progress" and call.has_input:
             self._logged(call)
 
+    def _follow_subagent(self, name: str, title: str | None, state: str) -> None:
+        """Its work is shown as a call, which lasts until it is idle or the agent loses track."""
+        task = schema.ToolCallUpdate(tool_call_id=name, kind="think", name="task", title=title)
+        if state == "running":
+            self._take(call := self._call_of(task), task)
+            self._logged(call)
+        elif state in ("idle", "unknown") and name in self._calls:
+            outcome: loop.Outcome = "ok" if state == "idle" else "unknown"
+            self._end_call(self._calls.pop(name), loop.ToolOutput(outcome=outcome, content=""))
+
     def _show_plan(self, entries: list[schema.PlanEntry]) -> None:
         self._spend(sum(len(entry.content) for entry in entries), events=len(entries) + 1)
         call = self._new_call()
         call.take(schema.ToolCallUpdate(tool_call_id="", kind="think", name="todo"))
         todos = tuple(loop.Todo(text=entry.content, status=entry.status) for entry in entries)
         self._end_call(call, loop.ToolOutput(content="", display=loop.Display(todos=todos)))
+
+    def _pass_on_notice(self, text: str) -> None:
+        message = f"{self._agent} says: {' '.join(text[:_LONGEST_NOTICE].split())}"
+        if message not in self._notices:  # it may say the same at each prompt
+            self._spend(len(message))
+            self._notices.add(message)
+            notice = loop.ModelNotice(turn=self._context.number, kind="agent", message=message)
+            self._log.append(notice)
 
     def _event_of(self, call: ReportedCall) -> loop.ToolCall:
         return call.as_event(self._agent, **self._where, cwd=self._context.cwd)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 
 from dshd.agent.external.launch import STAND_IN_KEY
 from dshd.llm.scripted import Reply
+from dshd.llm.scripted.streams import responses
+from dshd.tools.text import changed_lines
 from dshd.wire.messages import Usage
 from tests.support.cli import docker, wait_for
 
@@ -52,6 +55,12 @@ class Claude:
     def edit(self, old, new):
         return "Edit", {"file_path": FILE, "old_string": old, "new_string": new}
 
+    def delegate(self, task, request):
+        if "tool_result" not in request:
+            given = {"description": "Look", "prompt": task, "run_in_background": False}
+            return Reply(calls=[("Agent", given)])
+        return None
+
 
 class Codex:
     name, dialect = "codex", "responses"
@@ -65,6 +74,16 @@ class Codex:
     def edit(self, old, new):
         patch = f"*** Begin Patch\n*** Update File: {FILE}\n@@\n-{old}\n+{new}\n*** End Patch"
         return self.run(f"apply_patch <<'END'\n{patch}\nEND")
+
+    def delegate(self, task, request):
+        if "function_call_output" not in request:
+            call = "spawn_agent", {"message": task}
+        elif request.count("function_call_output") == 1:
+            call = "wait_agent", {"targets": re.findall(r'agent_id\\":\\"([\w-]+)', request)}
+        else:
+            return None
+        stream = b"".join(responses(Reply(calls=[call]), len(request)))
+        return Reply(raw=stream.replace(b'"name":', b'"namespace": "multi_agent_v1", "name":'))
 
 
 class Opencode:
@@ -148,7 +167,9 @@ def test_it_fixes_the_demos_bug(own_dshd, agent, tmp_path):
 
     results = dshd.data("tool/result")
     assert [result["outcome"] for result in results] == ["denied", *["ok"] * 5]
-    assert f"+{condition('<=')}" in results[2]["display"]["diff"]
+    line = (DEMO / "shipping.py").read_text().splitlines().index(condition(">")) + 1
+    assert f"{line}\t{condition('<=')}" in changed_lines(results[2]["display"]["diff"])
+    assert not any("Warning" in each["text"] for each in dshd.data("assistant/message"))
     assert "saw-42" in results[-1]["content"]
     decided = {each["rulings"][-1]["kind"] for each in dshd.data("policy/decision")}
     assert decided >= {"run", "write"}
@@ -166,6 +187,29 @@ def test_it_fixes_the_demos_bug(own_dshd, agent, tmp_path):
 
     dshd("undo")
     assert dshd.read("shipping.py") == (DEMO / "shipping.py").read_text()
+
+
+@pytest.mark.parametrize("agent", AGENTS[:2], ids=lambda agent: agent.name)
+def test_a_subagents_command_is_decided_and_ends_with_its_exit_code(own_dshd, agent):
+    dshd = own_dshd
+    play(dshd, agent)
+    subagent = iter([Reply(calls=[agent.run("echo saw-$((6*7)); exit 3")]), Reply("An aside.")])
+
+    def reply(_, request):
+        if "The whole task." not in (text := json.dumps(request)):
+            return next(subagent)
+        return agent.delegate("A part.", text) or Reply("All is done.")
+
+    dshd.model.script = reply
+    shown = dshd("run", "--agent", agent.name, "The whole task.").stdout
+
+    results = dshd.data("tool/result")
+    assert {result["outcome"] for result in results} == {"ok"}
+    assert any("saw-42" in result["content"] for result in results)
+    assert shown.count("Exit code 3") == 1
+    assert dshd.data("tool/call")[0]["name"] == "task"
+    assert "exit 3" in str(dshd.data("policy/decision"))
+    assert "".join(each["text"] for each in dshd.data("assistant/message")) == "All is done."
 
 
 @pytest.mark.parametrize("agent", AGENTS[:3], ids=lambda agent: agent.name)

@@ -14,11 +14,13 @@ from dshd.agent.external.launch import STAND_IN_KEY
 from dshd.agent.history.audit import replay
 from dshd.llm.scripted import Reply
 from dshd.policy import load_policy
+from dshd.sandbox.docker.backend import DockerBackend
 from dshd.testing import open_harness
 from dshd.wire.events.agent import AgentStarted
-from dshd.wire.events.loop import RequestError, ToolCall, ToolResult
+from dshd.wire.events.loop import AssistantMessage, ModelNotice, RequestError, ToolCall, ToolResult
 from dshd.wire.events.net import NetRefused
 from dshd.wire.events.policy import ApprovalAsked
+from dshd.wire.events.workspace import Snapshot
 from dshd.wire.messages import Usage
 from tests.support.harness import bash
 
@@ -92,7 +94,7 @@ async def test_its_work_is_policed_counted_repaired_and_landed(harness, tmp_path
     assert {each.reported_by for each in (*calls, *results)} == {"tiny"}
     assert [call.understood.name for call in calls] == ["bash", "edit", "bash", "edit", "bash"]
     assert [result.outcome for result in results] == ["denied", "ok", "ok", "ok", "ok"]
-    assert "+2" in results[1].display.diff
+    assert results[1].display.diff.startswith("--- a/n\n+++ b/n\n@@ -1 +1 @@\n-0\n")
     assert (results[2].content, results[2].exit_code) == ("2\n[Exit code 4.]", 4)
     assert "sleep" not in await processes(harness)
 
@@ -101,6 +103,37 @@ async def test_its_work_is_policed_counted_repaired_and_landed(harness, tmp_path
     read_only = load_policy(services.home, harness.project, "read-only")
     changed = await replay(services.store, sessions, read_only, {})
     assert [each.verdict for each in changed] == ["allow", "deny", "deny"]
+
+
+async def test_its_diffs_warnings_and_subagents_are_shown_as_what_they_are(harness):
+    (harness.project / "n").write_text("".join(f"line {n}\n" for n in range(1, 21)))
+    warning = {"sessionUpdate": "notice", "severity": "warning", "title": "No\nmetadata."}
+    words = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Aside."}}
+    harness.model.script = [
+        calling(
+            ("edit", {"path": "n", "old": "e 15", "text": "e fifteen"}),
+            ("edit", {"path": "n", "old": "line", "text": "row"}),
+            *[("tell", {"update": warning})] * 2,
+            ("tell", {"update": words, "sessionId": "a subagent's"}),
+        )
+    ]
+    await harness.run(agent="tiny")
+
+    one_place, many = (result.display.diff for result in harness.logged(ToolResult))
+    assert "@@ -12,7 +12,7 @@\n line 12\n line 13\n line 14\n-line 15\n+line fifteen\n" in one_place
+    assert many == "--- a/n\n+++ b/n\n@@ a part of the file @@\n-line\n+row\n"
+    assert [each.message for each in harness.logged(ModelNotice)] == ["tiny says: No metadata."]
+    assert "".join(each.text for each in harness.logged(AssistantMessage)) == "Done."
+
+
+async def test_where_a_container_may_vanish_each_steps_work_is_saved(harness, monkeypatch):
+    monkeypatch.setattr(DockerBackend, "durable", False)
+    harness.model.script = [calling(bash("touch made")), Reply("Done.", stall=True)]
+    await harness.send("Go.", agent="tiny")
+    await anyio.to_thread.run_sync(harness.model.wait_for_stall)
+    assert len(harness.logged(Snapshot)) == 1
+    harness.model.release()
+    await harness.idle()
 
 
 async def test_a_person_approves_refuses_and_steers(harness):

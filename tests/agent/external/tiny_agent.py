@@ -1,7 +1,8 @@
 """The least ACP agent that works as the real ones do. It runs in the sandbox.
 
-Its model may call `bash`, `unasked` (a command without permission), `write`, `plan`, `send` (any
-request to the client) and `crash`. It stops at a refusal, and a cancel leaves its command running.
+Its model may call `bash`, `unasked` (a command without permission), `write`, `edit`, `plan`, `tell`
+(any update), `send` (any request) and `crash`. It stops at a refusal, and a cancel leaves its
+command running.
 """
 
 import json
@@ -16,6 +17,7 @@ import uuid
 from pathlib import Path
 
 answers, prompts, printing = {}, {}, threading.Lock()
+session = {}
 
 
 def send(**message):
@@ -25,13 +27,13 @@ def send(**message):
 
 def ask(method, params):
     answers[name := uuid.uuid4().hex] = queue.Queue()
-    send(id=name, method=method, params={"sessionId": "s", **params})
+    send(id=name, method=method, params=session | params)
     return answers[name].get()
 
 
 def update(kind, /, **fields):
     change = {"sessionUpdate": kind, **fields}
-    send(method="session/update", params={"sessionId": "s", "update": change})
+    send(method="session/update", params=session | {"update": change})
 
 
 def say(text):
@@ -67,12 +69,15 @@ def carry_out(call_id, name, given):
     if name == "plan":
         update("plan", entries=[{"content": "Count.", "priority": "low", "status": "pending"}])
         return ""
+    if name == "tell":
+        send(method="session/update", params=session | given)
+        return ""
     if name == "send":
         return json.dumps(ask(given["method"], given["params"]))
     call = {"toolCallId": call_id, "title": name, "kind": "execute", "rawInput": given}
-    if name == "write":
+    if name in ("write", "edit"):
         diff = {"type": "diff", "path": os.path.abspath(given["path"]), "newText": given["text"]}
-        call |= {"kind": "edit", "content": [diff]}
+        call |= {"kind": "edit", "content": [diff | {"oldText": given.get("old")}]}
     update("tool_call", **call)
     if name != "unasked" and not is_allowed({"toolCallId": call_id}):
         return None
@@ -80,6 +85,9 @@ def carry_out(call_id, name, given):
     output, code = "", 0
     if name == "write":
         Path(given["path"]).write_text(given["text"])
+    elif name == "edit":
+        file = Path(given["path"])
+        file.write_text(file.read_text().replace(given["old"], given["text"]))
     else:
         with open(log := f"/tmp/{uuid.uuid4().hex}", "w") as file:
             pipes = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
@@ -117,6 +125,7 @@ def prompt(record, blocks, cancelled):
 
 def answer(number, method, params):
     record = Path.home() / f"{params.get('sessionId') or uuid.uuid4().hex}.json"
+    session["sessionId"] = record.stem
     if method == "initialize":
         send(id=number, result={"protocolVersion": 1, "agentCapabilities": {"loadSession": True}})
     elif method == "session/new":
