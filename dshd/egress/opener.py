@@ -11,7 +11,7 @@ from dshd.egress.connector import Connector
 from dshd.egress.errors import BadRequest
 from dshd.egress.keyring import Keyring
 from dshd.egress.opened import OpenedTunnel
-from dshd.egress.peers import see_off
+from dshd.egress.peers import close_lingering
 from dshd.egress.requests import TUNNEL_OPEN, ProxyRequest
 from dshd.egress.settings import CA_FILE
 from dshd.egress.tls import start_tls
@@ -71,7 +71,7 @@ class Opener:
             connector.refuse(BadRequest(f"{cause} ({describe(error)}).", cure), target, refusals)
         else:
             await OpenedTunnel(inside, outside, target, self._keyring, connector, refusals).run()
-        await see_off(client)
+        await close_lingering(client)
 
     def _authority(self, sandbox: Sandbox) -> "Authority":
         from dshd.egress.authority import Authority

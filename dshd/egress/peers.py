@@ -133,7 +133,7 @@ async def exchange(
             tasks.cancel_scope.cancel()
 
 
-async def see_off(client: SandboxConnection) -> None:
+async def close_lingering(client: SandboxConnection) -> None:
     """End a connection after its last response, which may have come in the middle of an upload.
 
     Many programs read nothing until they have sent all, and would see only a broken pipe.

@@ -13,7 +13,7 @@ from dshd.egress.connector import Connector
 from dshd.egress.errors import EgressError, Overloaded
 from dshd.egress.keyring import Keyring
 from dshd.egress.opener import Opener
-from dshd.egress.peers import refusal, see_off
+from dshd.egress.peers import close_lingering, refusal
 from dshd.egress.requests import TUNNEL_OPEN, ProxyRequest
 from dshd.egress.settings import PROXY_PORT, PROXY_VARIABLES, borrow
 from dshd.egress.upstream import UpstreamProxy
@@ -152,7 +152,7 @@ class EgressProxy:
                         await serve(sandbox, client)
                     except EgressError as error:
                         await _turn_away(client, error)
-                        await see_off(client)
+                        await close_lingering(client)
         except Exception:  # one connection must not take the daemon with it
             _logger.exception("A connection from a sandbox failed")
         finally:
@@ -225,4 +225,4 @@ async def _carry(
         await splice(client, server)
     else:
         await request.pass_on(server, proxy)
-        await see_off(client)
+        await close_lingering(client)

@@ -20,7 +20,7 @@ from dshd.config.models import Model
 from dshd.egress.echoes import Echoes
 from dshd.egress.errors import BadRequest, Denied
 from dshd.egress.model_server import ModelConnection, ModelConnector, ModelServer
-from dshd.egress.peers import CLOSE, CUT_OFF, Peer, see_off
+from dshd.egress.peers import CLOSE, CUT_OFF, Peer, close_lingering
 from dshd.egress.proxy import EgressProxy
 from dshd.llm import DIALECTS, ModelError
 from dshd.llm.attempt import redacted
@@ -132,7 +132,7 @@ class _Relay:
             await self._answer(client := Peer(h11.SERVER, stream))
             while client.next_cycle():
                 await self._answer(client)
-            await see_off(stream)
+            await close_lingering(stream)
 
     async def _answer(self, client: Peer) -> None:
         head = await client.request()
@@ -192,7 +192,8 @@ class _Relay:
             headers = headers_of(self._route, self._dialect, self._access, request.headers)
             await self._connector.log.sync()
             request.meter = Meter(self._dialect, request.body)
-            with self._patience(), suppress(*CUT_OFF):  # a server may refuse before it has read all
+            # A server may refuse the request before it has read all of it.
+            with self._silence_timeout(), suppress(*CUT_OFF):
                 await server.post(headers, request.body)
             await self._pass_answer(server, request, request.meter)
         finally:
@@ -200,7 +201,7 @@ class _Relay:
 
     async def _pass_answer(self, server: ModelConnection, request: _Request, meter: Meter) -> None:
         try:
-            with self._patience():
+            with self._silence_timeout():
                 head = await server.peer.response()
         except CUT_OFF:
             request.meter = None
@@ -218,7 +219,7 @@ class _Relay:
             body = server.body()
             while True:
                 try:
-                    with self._patience():
+                    with self._silence_timeout():
                         data = await anext(body)
                 except StopAsyncIteration:
                     meter.end()
@@ -230,10 +231,10 @@ class _Relay:
 
         echoes = _echoes([self._access.key or "", *(self._access.login or ())], _SHORTEST_KEY)
         pieces = echoes.hide_in(metered())
-        await _offer(request, _response(head, echoes), h11.Data(data=await anext(pieces)))
+        await _send_to_client(request, _response(head, echoes), h11.Data(data=await anext(pieces)))
         async for data in pieces:
-            await _offer(request, h11.Data(data=data))
-        await _offer(request, h11.EndOfMessage())
+            await _send_to_client(request, h11.Data(data=data))
+        await _send_to_client(request, h11.EndOfMessage())
 
     async def _pass_error(self, server: Peer, head: h11.Response, request: _Request) -> None:
         """Agents read an error for what to do, such as to shorten their conversation."""
@@ -244,7 +245,8 @@ class _Relay:
         if may_renew and await self._renew_key():
             raise _Stale
         request.error = http_error(head.status_code, dict(_only(_FROM_SERVER, head)), body)
-        await _offer(request, _response(head, echoes), h11.Data(data=body), h11.EndOfMessage())
+        answer = _response(head, echoes), h11.Data(data=body), h11.EndOfMessage()
+        await _send_to_client(request, *answer)
 
     async def _renew_key(self) -> bool:
         if (old := self._access).is_renewable:
@@ -252,14 +254,14 @@ class _Relay:
         return self._access.key != old.key
 
     @contextmanager
-    def _patience(self) -> Iterator[None]:
+    def _silence_timeout(self) -> Iterator[None]:
         with anyio.move_on_after(seconds := self._route.silence_timeout):
             yield
             return
         raise silent(f"nothing for {seconds:g}")
 
 
-async def _offer(request: _Request, *events: h11.Event) -> None:
+async def _send_to_client(request: _Request, *events: h11.Event) -> None:
     """A reply is read to its end even if nobody takes it, or hanging up would evade the budget."""
     if not request.is_abandoned:
         request.is_abandoned = True

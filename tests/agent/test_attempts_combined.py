@@ -162,7 +162,9 @@ async def test_an_attempt_is_judged_without_what_could_not_land(harness):
     models = ("denied", "unanswered", "plain")
     report = await harness.run("TASK", attempts=3, models=models, test=test, repair=0, **rules)
     assert report.landed == ("b.txt",)
-    assert [(p.model, p.verdict, p.files) for p in harness.logged(AttemptsRanked)[0].places] == [
+    places = harness.logged(AttemptsRanked)[0].places
+    assert places[1].why == "None of its change could land."
+    assert [(place.model, place.verdict, place.files) for place in places] == [
         ("plain", "exit-ok", 1),
         ("unanswered", "untested", 0),
         ("denied", "failed", 1),

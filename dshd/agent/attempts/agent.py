@@ -87,12 +87,12 @@ class BestOfAttempts(Agent):
             steering.start_soon(context.feed.follow, self._began, lambda: False, pass_on_steering)
             async with anyio.create_task_group() as endings:
                 for attempt in self._attempts:
-                    endings.start_soon(self._see_out, attempt)
+                    endings.start_soon(self._await_end, attempt)
             with context.cancellation.interruptible():  # another session may have the slot now
                 await slot.aclose()
             steering.cancel_scope.cancel()
 
-    async def _see_out(self, attempt: RunningAttempt) -> None:
+    async def _await_end(self, attempt: RunningAttempt) -> None:
         context = self._context
         self._standings.append(standing := await attempt.standing(context))
         context.log.append(AttemptEnded(turn=context.number, standing=standing))

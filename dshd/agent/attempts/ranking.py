@@ -23,20 +23,22 @@ def _verdict(attempt: Standing) -> Verdict | None:
     return attempt.verdict if attempt.files or attempt.verdict == "failed" else None
 
 
+def _nothing_done(attempt: Standing) -> str:
+    return "None of its change could land." if attempt.needs_approval else "It changed nothing."
+
+
 _MEASURES = (
     _Measure(lambda a: a.reason != "completed", lambda a: "It did not finish."),
     _Measure(
         lambda a: _VERDICTS.index(_verdict(a)),
-        lambda a: (
-            "Its verdict is worse than the one above." if _verdict(a) else "It changed nothing."
-        ),
+        lambda a: "Its verdict is worse than the one above." if _verdict(a) else _nothing_done(a),
     ),
     _Measure(lambda a: a.needs_approval, lambda a: "A write rule objects to its change."),
     _Measure(lambda a: -a.fixed, lambda a: "It fixes fewer of your tests."),
     _Measure(lambda a: not a.proven, lambda a: "No test fails without its change."),
     _Measure(lambda a: a.empty_tests, lambda a: "More of its new tests assert nothing."),
     _Measure(lambda a: a.lines_not_run, lambda a: "More of its lines are run by no test."),
-    _Measure(lambda a: not a.files, lambda a: "It changed nothing."),
+    _Measure(lambda a: not a.files, _nothing_done),
     _Measure(lambda a: a.added + a.removed, lambda a: "Its change is larger."),
     _Measure(lambda a: a.number, lambda a: "It is as good, and has a later number."),
 )

@@ -45,7 +45,8 @@ _SUBAGENT_UPDATES: dict[str, type[BaseModel]] = {
     "subagent_update": schema.SubagentUpdate,
     "notice": schema.Notice,
 }
-_UPDATES = _SUBAGENT_UPDATES | {
+_UPDATES: dict[str, type[BaseModel]] = {
+    **_SUBAGENT_UPDATES,
     "agent_message_chunk": schema.AgentMessageChunk,
     "agent_thought_chunk": schema.AgentThoughtChunk,
     "plan": schema.AgentPlanUpdate,
