@@ -69,7 +69,8 @@ async def undo(seat: Seat, paths: str) -> None:
 
 async def discard(seat: Seat, paths: str) -> None:
     """[PATH...]: Drop held work."""
-    if not (await in_thread(seat.client.discard, seat.started, parsed(paths)["words"])).changes:
+    dropped = await in_thread(seat.client.discard, seat.started, parsed(paths)["words"])
+    if not (dropped.changes or dropped.notes):
         seat.note("Nothing is held.")
 
 

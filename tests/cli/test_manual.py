@@ -39,6 +39,7 @@ def test_every_topic_that_is_named_exists_and_no_message_names_a_file_of_the_che
 
 def test_topics_are_listed_and_a_page_links_to_others_by_command():
     assert re.search(r"(?s)Drive a session.*\n  verdicts +Tests and verdicts\n", shown())
+    assert not re.search(r"(?m)\w,?\.\.\.$", shown()), "a summary is cut short"
     page = shown("Chat")
     assert page.startswith("# The chat\n")
     assert "approval (`dshd help approvals`)" in page

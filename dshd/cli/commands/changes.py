@@ -162,9 +162,9 @@ def commit(
 @click.command()
 @_session_and_paths
 def undo(connection: Connection, session: str, paths: tuple[str, ...]) -> None:
-    """Take back a session's latest landing, or only PATHS of it, keeping your own edits.
+    """Take back a session's latest landing, or only PATHS of it.
 
-    `dshd apply` restores what was undone.
+    Your own edits are kept. `dshd apply` restores what was undone.
 
     \b
     Examples:
@@ -187,7 +187,7 @@ def undo(connection: Connection, session: str, paths: tuple[str, ...]) -> None:
 def discard(connection: Connection, session: str, paths: tuple[str, ...]) -> None:
     """Drop a session's held work, or only PATHS of it. Your files stay as they are.
 
-    `dshd diff --turn N` still shows what each turn did.
+    What was undone is forgotten too. `dshd diff --turn N` still shows what each turn did.
 
     \b
     Examples:
@@ -195,7 +195,7 @@ def discard(connection: Connection, session: str, paths: tuple[str, ...]) -> Non
       dshd discard 3f2a notes/
     """
     applied = connection.call("POST", session_path(session, "/discard"), {"paths": paths})
-    if not applied["changes"]:
+    if not (applied["changes"] or applied["notes"]):
         say(_nothing_held(session))
     _finish(applied, "discard")
 
