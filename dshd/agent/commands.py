@@ -1,6 +1,7 @@
 """What a person does with a session's work: see it, and between turns land, drop or commit it."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,9 +25,9 @@ from dshd.wire.api import (
 )
 from dshd.wire.errors import UsageError
 from dshd.wire.events.verify import Judged
-from dshd.wire.events.workspace import Changed, Committed, Held, whose
+from dshd.wire.events.workspace import Changed, Committed, Held, listing, whose
 from dshd.wire.options import Settings
-from dshd.workspace import Diff, Landing, Pending, destination
+from dshd.workspace import Changes, Diff, Landing, Pending, destination
 from dshd.workspace.commit import Committer
 from dshd.workspace.errors import in_thread
 from dshd.workspace.hunks import path_of
@@ -125,13 +126,20 @@ async def discard(
     places = _in_project(session.root, cwd, paths).values()
     async with session.at_rest():
         changes = session.changes(await session.scope())
+        undone = _undone_paths(changes)
         dropped, tests = await changes.discard(places, hunks), None
+        forgotten = sorted(undone - _undone_paths(changes))
         if (places or hunks) and (tested := session.log.view(VerdictState).tested):
             judged = await in_thread(session.project.store.compare, tested.baseline, tested.tree)
             if any(change.path in judged for change in dropped) and await changes.has_any():
                 mark_stale_unless(changes, None, "The session's files")
                 tests = session.log.view(VerdictState).latest
-        return Applied(changes=dropped, tests=tests)
+        note = f"Forgot the undone changes, which can no longer be restored: {listing(forgotten)}."
+        return Applied(changes=dropped, tests=tests, notes=(note,) if forgotten else ())
+
+
+def _undone_paths(changes: Changes) -> Counter[str]:
+    return Counter(path for undo in changes.state.undos for path in undo.paths)
 
 
 async def plan_commit(session: Session, request: PlanCommit, cwd: Path) -> CommitPlan:

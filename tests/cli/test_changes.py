@@ -100,3 +100,10 @@ def test_a_path_after_a_session_is_never_taken_for_another_session(dshd):
     assert (dshd.project / "kept").exists()
     dshd("undo", other[:3])
     assert not (dshd.project / "kept").exists()
+
+
+def test_discarding_says_so_when_it_forgets_what_was_undone(dshd):
+    dshd("exec", "touch made")
+    dshd("undo")
+    assert dshd("discard").stdout.endswith("can no longer be restored: made.\n")
+    assert "Nothing is held" in dshd("discard").stdout
