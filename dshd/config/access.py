@@ -98,7 +98,7 @@ def filled_in(template: str, env: Mapping[str, str], needed_by: str = "") -> str
         name, default = reference.groups()
         if (found := setting(env, name) or default) is None:
             need = f", and {needed_by} needs it" if needed_by else ""
-            raise NoKey(f"{name} is not set{need}.", "Set it where you run dshd.")
+            raise NoKey(f"{name} is not set{need}.", f"Set {name} where you run dshd.")
         return found
 
     return REFERENCE.sub(value, template)

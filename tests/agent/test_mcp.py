@@ -179,7 +179,7 @@ async def test_servers_that_cannot_start_are_named_and_the_turn_goes_on(harness)
         "Install it, or give its full path.",
         "mute": "It gave no answer in 0.2 s. If it needs longer, raise its `start_timeout`.",
         "picky": "It has no tool named 'pdi'. Take that out of its `tools`.",
-        "unset": "NOT_SET_ANYWHERE is not set. Set it where you run dshd.",
+        "unset": "NOT_SET_ANYWHERE is not set. Set NOT_SET_ANYWHERE where you run dshd.",
     }
 
     configure(harness)
