@@ -72,6 +72,11 @@ def read_hunks(patch: bytes, path: str, delta: Delta | None) -> tuple[Hunk, ...]
     )
 
 
+def whole_id(path: str, delta: Delta) -> str:
+    """Names all of one file's change. Its path would also name a folder that takes its place."""
+    return f"{_version(delta)}.0-{'9' * 9}:{path}"
+
+
 def path_of(hunk: str) -> str:
     return _read_id(hunk)[0]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dshd.wire.api import FileState, ReviewedFile
 from dshd.workspace.baseline import agents_change, as_delivered
 from dshd.workspace.diffs import patches
-from dshd.workspace.hunks import read_hunks
+from dshd.workspace.hunks import read_hunks, whole_id
 from dshd.workspace.merge import merge_trees
 from dshd.workspace.shelf import undone
 from dshd.workspace.state import State
@@ -34,6 +34,7 @@ def review(trees: Trees, state: State, work: str, only: str | None) -> tuple[Rev
                 hunks = read_hunks(patch, file.path, None if is_whole else deltas[file.path])
                 room -= len(patch)
             before, after = deltas[file.renamed_from or file.path].old, deltas[file.path].new
+            is_removal = kind == "held" and file.status == "deleted"
             files.append(
                 ReviewedFile(
                     **dict(file),
@@ -41,6 +42,7 @@ def review(trees: Trees, state: State, work: str, only: str | None) -> tuple[Rev
                     old_mode=before.mode if before else None,
                     new_mode=after.mode if after else None,
                     hunks=hunks,
+                    id=whole_id(file.path, deltas[file.path]) if is_removal else None,
                 )
             )
     return tuple(files)

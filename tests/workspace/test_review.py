@@ -155,3 +155,14 @@ async def test_a_landing_says_what_to_install_only_if_dependencies_changed(sessi
         "requirements-dev.txt changed, so run `pip install -r requirements-dev.txt`.",
         "web/app/package.json changed, so run `pnpm install` in web.",
     )
+
+
+async def test_a_removal_is_taken_without_the_folder_that_replaces_the_file(session, root):
+    await session.turn({"a.txt": None, "a.txt/x": "x", "a.txt/y": "y"})
+    removal, *others = await session.changes.review(None)
+    assert [file.path for file in others] == ["a.txt/x", "a.txt/y"]
+
+    wanted = await session.changes.requested({"a.txt/y": "a.txt/y"}, [removal.id])
+    await session.changes.land(wanted, whole=False)
+
+    assert (read(root / "a.txt"), await session.held()) == ({"y": "y"}, ("a.txt/x",))
