@@ -115,8 +115,8 @@ def _mutation_lines(mutations: Mutations) -> Iterator[Line]:
     for each in mutations.unchecked:
         tests = "all tests" if each.all_tests else "the change's own tests"
         rest = "" if each.all_tests else " (no others were run)"
-        place = f"{one_line(each.path, _WIDTH)}:{each.line}"
-        yield f"  unchecked: {place}: {tests} also pass {each.how}{rest}", "yellow"
+        place, how = f"{one_line(each.path, _WIDTH)}:{each.line}", one_line(each.how, _WIDTH)
+        yield f"  unchecked: {place}: {tests} also pass {how}{rest}", "yellow"
     planned = count(mutations.planned, "small alteration")
     if untried := mutations.planned - mutations.tried:
         yield f"  not measured: Whether tests notice {untried} of {planned} to the change.", "dim"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate, chain
+from textwrap import shorten
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -18,6 +19,7 @@ from dshd.verify.evidence.syntax import (
     Statement,
     condition_of,
     line_of,
+    part,
     text,
     walk,
 )
@@ -27,6 +29,7 @@ from dshd.workspace.trees import Trees
 
 MOST_VARIANTS = 8
 
+_LONGEST_SHOWN = 60
 _NUMBER = re.compile(rb"\b[0-9]{1,9}\b")
 _OTHER_BOUND = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 _COMPARISONS = ("comparison_operator", "binary_expression")
@@ -78,7 +81,8 @@ def variants(
     undone = [edit.undone for edit in edits if not edit.only_defines]
     if len(undone) == 1:  # which gives the old behaviour, and that has had its run
         undone = []
-    altered = (each for kind in (_numbers, _bounds, _conditions) for e in edits for each in kind(e))
+    kinds = _requirements, _numbers, _bounds, _reversals
+    altered = (variant for kind in kinds for edit in edits for variant in kind(edit))
     found: dict[bytes, Variant] = {}
     old = {change.old.code for change in changed}
     for variant in chain(undone, altered):
@@ -138,15 +142,34 @@ def _bounds(edit: _Edit) -> Iterator[Variant]:
             yield _replaced(edit, token, _OTHER_BOUND[token.type])
 
 
-def _conditions(edit: _Edit) -> Iterator[Variant]:
-    form = "(not ({}))" if edit.undone.source.is_python else "(!({}))"
+def _new_conditions(edit: _Edit) -> Iterator[Node]:
     for statement in edit.statements:
         for node in walk(statement.node, lambda each: each.type not in BLOCKS):
             if (condition := condition_of(node)) and edit.has_new(condition):
-                variant = _replaced(edit, condition, form.format(text(condition)))
-                yield variant._replace(how="with this condition reversed")
+                yield condition
 
 
-def _replaced(edit: _Edit, node: Node, new: str) -> Variant:
-    how = f"with `{new}` in place of `{text(node)}`"
+def _requirements(edit: _Edit) -> Iterator[Variant]:
+    """One that no test needs may keep the fix from inputs that it should cover."""
+    always = "True" if edit.undone.source.is_python else "true"
+    for condition in _new_conditions(edit):
+        nodes = walk(condition, _is_conjunction) if _is_conjunction(condition) else ()
+        checks = [node for node in nodes if not _is_conjunction(node) and node.type != "comment"]
+        for check in filter(edit.has_new, checks if checks[1:] else ()):
+            shown = shorten(text(check), _LONGEST_SHOWN, placeholder=" …")
+            yield _replaced(edit, check, always, f"without the check `{shown}`")
+
+
+def _is_conjunction(node: Node) -> bool:
+    return node.type == "parenthesized_expression" or text(part(node, "operator")) in ("and", "&&")
+
+
+def _reversals(edit: _Edit) -> Iterator[Variant]:
+    form = "(not ({}))" if edit.undone.source.is_python else "(!({}))"
+    for node in _new_conditions(edit):
+        yield _replaced(edit, node, form.format(text(node)), "with this condition reversed")
+
+
+def _replaced(edit: _Edit, node: Node, new: str, how: str = "") -> Variant:
+    how = how or f"with `{new}` in place of `{text(node)}`"
     return Variant(edit.undone.source, line_of(node), how, *node.byte_range, new.encode())

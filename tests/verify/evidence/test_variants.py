@@ -26,10 +26,11 @@ def variants_of(folder, old, new, path="m.py", trace=ALL_RAN):
         ("m.py", "x = a[:7]\n", "x = a[:7] + b[1:]\n", ["x = a[:7] + b[2:]\n"]),
         ("m.py", "x = 1\n", "x = a if a < b else b\n", ["a <= b", "a if (not (a < b)) else"]),
         ("m.ts", "f(a);\r\n", "if (a >= b) f<T>(a);\r\n", ["(a > b) f<T>", "if (!((a >= b))) f"]),
+        ("m.js", "if (a) f();\n", "if (a && !b) f();\n", ["if (a && true) f", "(!((a && !b)))"]),
         ("m.py", TWO, TWO.replace("n a", "n -a"), ["n a\n\ndef g(a):\n    return -a", "n -a\n\n"]),
         ("m.js", "a();\nb();\nc();\n", "b();\nd();\n", ["a();\nb();\nd();\n", "b();\nc();\n"]),
     ],
-    ids=["number", "condition", "typescript", "two edits", "deletion"],
+    ids=["number", "condition", "typescript", "check", "two edits", "deletion"],
 )
 def test_new_code_is_altered_in_one_place_at_a_time(tmp_path, path, old, new, altered):
     found = [each.code.decode() for each in variants_of(tmp_path, old, new, path)]
