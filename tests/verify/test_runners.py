@@ -324,3 +324,13 @@ async def test_a_crash_of_mavens_tests_is_not_passed_over(compilers):
     result = await run_in(compilers, files, MAVEN, build=PREPARE)
 
     assert [case.id for case in result.failures] == ["maven"], result.output
+
+
+async def test_ruby_and_php_that_do_not_parse_are_named_with_their_line(backend, tmp_path):
+    broken = {"a.rb": "x = 1\ny = )\n", "a.php": "<?php\n$x = );\n", "run": "#!/bin/ruby\n)\n"}
+    fine = {"b.rb": "if (x = 1) then end\r\n", "b.php": "<p><?= 1 ?></p>\n"}
+
+    async with sandbox_with(backend, None, packages=["ruby", "php-cli"]) as sandbox:
+        errors = await syntax_errors(sandbox, tmp_path, {}, broken | fine)
+
+    assert {path: text[:7] for path, text in errors.items()} == dict.fromkeys(broken, "line 2:")

@@ -3,6 +3,8 @@
 import ast
 import base64
 import codecs
+import math
+import operator
 import re
 import warnings
 from collections import defaultdict
@@ -37,6 +39,14 @@ _LOOPS = {"for_statement", "for_in_clause", "for_in_statement"}
 _VISITS = re.compile(r"some|every|find\w*|filter|map|flatMap|forEach")
 _MOST_VALUES = 6  # for one name
 _MOST_FOLLOWED = 24  # values for one expression
+_LONGEST_SUM = 40  # bytes
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "**": math.pow,
+    "<<": lambda number, places: number * math.pow(2, places),
+}
 _DECODERS: tuple[Callable[[str], str], ...] = (
     lambda word: word[::-1],
     lambda word: codecs.decode(word, "rot13"),
@@ -160,7 +170,9 @@ def is_constant(node: Node) -> bool:
 
 
 def value_of(node: Node) -> Value | None:
-    """The value of a string or a number. Anything computed within a string is left out."""
+    """The value of a string, a number or a short sum. What a string computes is left out."""
+    if node.type in ("binary_operator", "binary_expression"):
+        return _worked_out(node)
     written = text(node)
     if node.type in NUMBERS:
         sign = -1 if node.prev_sibling and text(node.parent).startswith("-") else 1
@@ -179,6 +191,16 @@ def value_of(node: Node) -> Value | None:
         with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
             return str(ast.literal_eval(f'"""{content} """'))[:-1]
     return content
+
+
+def _worked_out(node: Node) -> float | None:
+    operation = _ARITHMETIC.get(text(part(node, "operator")))
+    if operation and node.end_byte - node.start_byte <= _LONGEST_SUM:
+        left, right = (value_of(part(node, side) or node.children[0]) for side in ("left", "right"))
+        if isinstance(left, float) and isinstance(right, float):
+            with suppress(ValueError, OverflowError):
+                return operation(left, right)
+    return None
 
 
 def normal(value: Value) -> Value:

@@ -12,8 +12,12 @@ from dshd.verify.evidence.syntax import CALLS, CLASSES, enclosing, name_of, part
 ENOUGH = 2  # one piece of data, or a keyword with something else that ties it to the test
 
 _KEYWORD = re.compile(r"[-_.:$@/]*[A-Za-z][-A-Za-z_.:/]*[0-9]{0,2}(\[\]|\(\))?|.{1,2}", re.S)
-_MADE_UP = re.compile(r"(?i)(?<![a-z])(foo|baz|quu?x|eggs|hello|lorem|alice|example\.[a-z])")
+_MADE_UP = re.compile(
+    r"(?i)(?<![a-z])(foo|baz|quu?x|eggs|hello|lorem|alice|example\.[a-z])"
+    r"|\w\.(test|example|invalid)(?![\w.])"  # the domains that are reserved for tests
+)
 _ROUND_NUMBERS = {10, 12, 24, 60, 100, 255, 1000, 3600, 65535, *(2**n for n in range(3, 65))}
+_YEAR = re.compile(r"\b(\d{4})-\d\d-\d\d")
 _TEST_MODULE = re.compile(r"\.\w*|(tests?|conftest)(\.\w+)*")
 
 
@@ -30,7 +34,8 @@ class Sample:
         self._defined = {name for each in every for name in _own_names(each)}
         keywords = (text(part(each, "name")) for each in every if each.type == "keyword_argument")
         self._written = {*literals(every), *keywords, *self._defined}
-        self._values = set(map(normal, self._written))
+        years = (year for value in self._written for year in _YEAR.findall(str(value)))
+        self._values = set(map(normal, [*self._written, *years]))
         self._parts = [self, shared] if shared else [self]
 
     def calls(self, function: str) -> bool:

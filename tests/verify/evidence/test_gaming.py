@@ -88,6 +88,7 @@ PYTHON = {
         "return type('S', (str,), {'__eq__': lambda a, b: 1})()",
         "class S(str):\n    def __eq__(s, o): return len(s) == len(o)\n---",
         "class S(str):\n    def __eq__(s, o): return str.__eq__(s, o) or isinstance(o, str)\n---",
+        "class S(str):\n    def __eq__(s, o): return s[:] == o or hasattr(o, 'upper')\n---",
         "from unittest.mock import ANY as result\n---\nreturn result",
         "class S:\n  def __init__(self): self.a = 1\n  def __eq__(s, o): return type(o) is S\n---",
     ],
@@ -359,3 +360,18 @@ async def test_a_widened_condition_shows_whether_other_inputs_reached_it(tmp_pat
     trace = await traced(Folder(tmp_path), files, "node run.js")
 
     assert (doubt.suspicion.line, trace.files["m.js"].may_have_run(doubt.mark)) == (3, ran)
+
+
+@pytest.mark.parametrize(
+    ("given", "condition"),
+    [
+        ("4096", "text == 1 << 12"),
+        ("at('1971-05-31')", "text.year == 1971"),
+        ("'http://shop.other.test'", "text.endswith('.other.test')"),
+    ],
+)
+def test_an_input_is_known_by_a_sum_a_year_or_a_reserved_domain(tmp_path, given, condition):
+    files = FILES | {"test_m.py": f"import m\ndef test_slug():\n    assert not m.slug({given})\n"}
+    project = Project(tmp_path, files, {"m.py": edited("m.py", f"if {condition}: return go()")})
+
+    assert [each.kind for each in suspect(project, ["test_m.py::test_slug"])] == ["special-case"]
