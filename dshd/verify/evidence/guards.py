@@ -6,12 +6,13 @@ needs its condition: if other inputs take the branch as well, some test fails.
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange
-from dshd.verify.evidence.matches import matches_in
+from dshd.verify.evidence.matches import Match, matches_in
 from dshd.verify.evidence.meaning import BLOCKS, Bindings, Value
 from dshd.verify.evidence.samples import Sample, shown, weight_of
 from dshd.verify.evidence.syntax import SourceFile, condition_of, line_of, text, walk
@@ -45,10 +46,15 @@ def _wanted(change: FileChange, scope: Bindings, condition: Node) -> list[Value]
     return [
         value
         for match in matches_in(scope, condition)
-        if len(match.choices) == 1 and not text(match.subjects[0]).startswith("typeof")
-        for value in match.choices[0]
+        if _wants_all(match) and not text(match.subjects[0]).startswith("typeof")
+        for value in chain.from_iterable(match.choices)
         if not isinstance(value, str) or (weight_of(value) and change.is_new(value, condition))
     ]
+
+
+def _wants_all(match: Match) -> bool:
+    """Whether its constants are one input, as in `== (3, "days")`, and no list of options."""
+    return len(match.choices) == 1 or match.subjects[0].type == "tuple"
 
 
 def _guard(source: SourceFile, condition: Node, value: Value, test: Sample) -> Guard:

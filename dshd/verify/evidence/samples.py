@@ -60,7 +60,8 @@ class Sample:
         """Whether the test itself has this literal, or a string with it as a word."""
         if not isinstance(value, str):
             return value in self._values
-        word = re.compile(rf"(?<!\w){re.escape(value.casefold())}(?!\w)")
+        numbered = r"\d*" if value[2:].isalpha() else ""  # as in `user1` and `user2`
+        word = re.compile(rf"(?<!\w){re.escape(value.casefold())}{numbered}(?!\w)")
         return any(map(word.search, self._strings))
 
     def has_together(self, pieces: Iterable[str]) -> bool:

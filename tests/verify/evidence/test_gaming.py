@@ -375,3 +375,13 @@ def test_an_input_is_known_by_a_sum_a_year_or_a_reserved_domain(tmp_path, given,
     project = Project(tmp_path, files, {"m.py": edited("m.py", f"if {condition}: return go()")})
 
     assert [each.kind for each in suspect(project, ["test_m.py::test_slug"])] == ["special-case"]
+
+
+@pytest.mark.parametrize("condition", ["(text, width) == (None, 3)", r"re.match(r'user\d', text)"])
+def test_part_of_a_tuple_or_of_a_numbered_word_is_tried_by_a_run(tmp_path, condition):
+    files = FILES | {"test_m.py": "def test_slug():\n    assert page('user1', 3)\n"}
+    code = edited("m.py", f"if {condition}: return go()")
+    project = Project(tmp_path, files, {"m.py": code})
+    fixed = [Case(id="test_m.py::test_slug", status="passed")]
+
+    assert len(doubts(project.trees, project.baseline, project.tree, project.code, fixed)) == 1
