@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial, wraps
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,11 +42,13 @@ def complete_session(_: click.Context, __: click.Parameter, typed: str) -> list[
         with closing(
             sqlite3.connect(f"{Home.find().database.as_uri()}?mode=ro", uri=True)
         ) as index:
-            found = [json.loads(row) for (row,) in index.execute(f"{query} DESC", (typed,))]
+            found = (json.loads(row) for (row,) in index.execute(f"{query} DESC", (typed,)))
+            near = (info for info in found if typed or here.is_relative_to(info["project"]))
+            titles = {
+                info["id"]: " ".join(info["title"].split()) for info in islice(near, _OFFERED)
+            }
     except sqlite3.Error:
         return []
-    near = [info for info in found if typed or here.is_relative_to(info["project"])]
-    titles = {info["id"]: " ".join(info["title"].split()) for info in near[:_OFFERED]}
     return [CompletionItem(name, help=visible(one_line(text, 60))) for name, text in titles.items()]
 
 

@@ -79,7 +79,6 @@ _ISSUED = re.compile(
 # A digest in base64 follows its algorithm's name. One in hex never looks random to `is_random`.
 _LONG_WORD = re.compile(r"(?i:(sha-?\d+|md5|h1)[-:=])?([A-Za-z0-9+/_-]{24,}={0,2})")
 _LONGEST_TOKEN = 256  # a longer string is encoded data
-_NOT_TEXT = {"callId", "images"}
 
 
 class Masker:
@@ -120,13 +119,13 @@ class Masker:
 def _map_text(change: Callable[[str, str], str], value: Any, name: str = "") -> Any:
     """Apply `change` to each string, with its field's name. A call's arguments are nested JSON."""
     match value:
-        case _ if name in _NOT_TEXT:
+        case {"mediaType": _, "data": _}:  # an image
             return value
         case dict():
             return {key: _map_text(change, item, key) for key, item in value.items()}
         case list():
             return [_map_text(change, item, name) for item in value]
-        case str():
+        case str() if name != "callId":
             if name == "arguments":
                 with suppress(ValueError, RecursionError):
                     return json.dumps(_map_text(change, json.loads(value)))

@@ -152,3 +152,11 @@ def test_a_log_that_is_saved_as_a_page_or_as_text_has_no_credentials(dshd, model
         plain = dshd("log", *flags).stdout
         assert f"I used {MASK}." in plain
         assert not any(secret[:9] in plain for secret in secrets)
+
+
+def test_only_a_real_image_is_left_as_it_is():
+    image = {"mediaType": "image/png", "data": made_up(40)}
+    log = {"images": [image], "arguments": '{"images": ["https://me:sw0rdfish@example.test/a"]}'}
+    masked = Masker({}).mask(log)
+    assert masked["images"] == [image]
+    assert "sw0rdfish" not in masked["arguments"]
