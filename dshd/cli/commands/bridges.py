@@ -33,6 +33,7 @@ def mcp(folder: str | None, session: str | None, continued: bool, **flags: Any) 
       dshd mcp
       dshd mcp --policy guarded -C /path/to/project
     """
+    chosen = options.chosen_session(session, continued, LATEST)
     start_daemon_early()
     import anyio
 
@@ -40,7 +41,6 @@ def mcp(folder: str | None, session: str | None, continued: bool, **flags: Any) 
     from dshd.client import Client
 
     client = Client(cwd=folder)
-    chosen = options.chosen_session(session, continued, LATEST)
     session = None if chosen == NEW else client.session(chosen).id
     anyio.run(serve, client, session, options.parsed_options(flags, detached=True))
 

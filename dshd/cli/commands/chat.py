@@ -37,6 +37,9 @@ def chat(message: str | None, session: str | None, continued: bool, **flags: Any
     if not can_chat():
         raise UsageError("The chat needs a terminal.", "In a script or a pipe, use `dshd run`.")
 
+    spread = (flags.pop(name) for name in ("models", "agents", "attempts", "first_verified"))
+    flags |= options.spread_attempts(*spread)
+    chosen = options.chosen_session(session, continued, LATEST_CONVERSATION)
     start_daemon_early()
     import anyio
 
@@ -44,10 +47,7 @@ def chat(message: str | None, session: str | None, continued: bool, **flags: Any
     from dshd.cli.chat.screen import run_chat
     from dshd.client import Client
 
-    spread = (flags.pop(name) for name in ("models", "agents", "attempts", "first_verified"))
-    flags |= options.spread_attempts(*spread)
     client = Client()
-    chosen = options.chosen_session(session, continued, LATEST_CONVERSATION)
     resumed = None if chosen == NEW else find_session(client, chosen)
     chosen_options = options.parsed_options(flags)
     anyio.run(run_chat, client, chosen_options, resumed, message)

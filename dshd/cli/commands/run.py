@@ -97,10 +97,6 @@ def execute(command: tuple[str, ...], session: str | None, continued: bool, **fl
       dshd exec -- ruff format .
       dshd exec -- 'make generate && git diff --stat'
     """
-    start_daemon_early()
-    from dshd.cli.watch import relay_command, tell_of_wait
-    from dshd.client import Client
-
     line = command[0] if len(command) == 1 else shlex.join(command)
     try:
         line.encode()
@@ -109,9 +105,13 @@ def execute(command: tuple[str, ...], session: str | None, continued: bool, **fl
             "The command has bytes that are not UTF-8.",
             r"Write them as escapes in one shell line, such as $'caf\xe9'.",
         ) from None
+    chosen = options.chosen_session(session, continued, LATEST)
+    start_daemon_early()
+    from dshd.cli.watch import relay_command, tell_of_wait
+    from dshd.client import Client
+
     client = Client()
     interrupts = Interrupts(client)
-    chosen = options.chosen_session(session, continued, LATEST)
     info = client.create() if chosen == NEW else client.session(chosen)
     tell_of_wait(info)
     chosen_options = options.parsed_options(flags)
