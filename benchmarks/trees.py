@@ -3,7 +3,6 @@
 python benchmarks/trees.py [FILES ...]
 """
 
-import shutil
 import statistics
 import sys
 import time
@@ -54,7 +53,6 @@ class Trial:
         git = (*GIT, f"--git-dir={scratch}", "--work-tree=.")
         rig.run(*git, "init", "-q")
         commit = rig.seconds(*git, "add", "-A") + rig.seconds(*git, "commit", "-qm", "Start")
-        shutil.rmtree(scratch)
         rig.run("sync")
         began = time.perf_counter()
         self.first = rig.seconds(DSHD, "run", "Look.")

@@ -110,6 +110,8 @@ class Environment:
         try:
             transfer = self._files.transfer(sandbox)
             await transfer.fill(tree, tree, unused.preloaded, for_session=False)
+            if unused.preloaded is None and self._is_large:  # or the next run would wait as long
+                self._keep_spare()
             await self._runner.admit(sandbox)
             outdated = image and tree != image.preloaded.tree and image.built_code
             if outdated and not self._spec.config.build:
@@ -125,8 +127,6 @@ class Environment:
         return await self._take_spare() or await self._start({_SESSION_LABEL: session})
 
     async def equip(self, sandbox: Sandbox) -> str | None:
-        if self._is_large:  # only now, since filling a second sandbox would have slowed the first
-            self._keep_spare()
         if services := self._spec.config.services:
             await self._runner.admit(sandbox)
             try:

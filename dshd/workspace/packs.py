@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import IO
@@ -29,9 +30,18 @@ def refusal(reason: str) -> TransferFailed:
     )
 
 
-def pack(store: SnapshotRepo, trees: Iterable[str], holding: str | None, into: IO[bytes]) -> None:
+@contextmanager
+def pack(
+    store: SnapshotRepo, trees: Iterable[str], holding: str | None
+) -> Iterator[Mapping[str, IO[bytes]]]:
+    """A pack and then its index, by their suffixes. The index spares a sandbox reading it all."""
     command, feed = packing(store.git, dict.fromkeys(trees, holding))
-    store.git.run(*command, feed=feed, into=into)
+    with ExitStack() as stack:
+        with tempfile.TemporaryDirectory(dir=store.folder) as folder:  # the open files outlast it
+            name = store.git.using("core.fsync=none").line(*command, f"{folder}/p", feed=feed)
+            paths = {suffix: Path(folder, f"p-{name}.{suffix}") for suffix in ("pack", "idx")}
+            files = {suffix: stack.enter_context(path.open("rb")) for suffix, path in paths.items()}
+        yield files
 
 
 def admit(

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import IO, Annotated, Literal, TypeVar
 
@@ -164,15 +165,24 @@ class Transfer:
         def prepare() -> dict[str, object]:
             has = None if anew else holding
             if wanted := {each for each in (tree, base, holding) if each and each != has}:
-                pack(self._store, wanted, has, files)
+                files.update(stack.enter_context(pack(self._store, wanted, has)))
             with_history = not renew or renew["history"]
             news = mirror.pack(commits, with_history=with_history) if mirror else {}
-            sizes = {"size": _size(files), "mirror_size": _size(commits)}
-            return {**sizes, "mirror": news, "renew": renew, "folders": folders}
+            sizes = {suffix: _size(file) for suffix, file in files.items()}
+            return {"sizes": sizes, "mirror_size": _size(commits), "mirror": news}
 
-        request = {"op": "load", "tree": tree, "base": base, "holding": holding, "anew": anew}
-        with self._scratch() as files, self._scratch() as commits, self._scratch() as reply:
-            await self._exchange(request | await in_thread(prepare), [files, commits], reply)
+        request: dict[str, object] = {
+            "op": "load",
+            "tree": tree,
+            "base": base,
+            "holding": holding,
+            "anew": anew,
+        }
+        request |= {"renew": renew, "folders": folders}
+        files: dict[str, IO[bytes]] = {}
+        with ExitStack() as stack, self._scratch() as commits, self._scratch() as reply:
+            request |= await in_thread(prepare)
+            await self._exchange(request, [*files.values(), commits], reply)
             return _answer_in(reply, Gaps)
 
     async def _fetch(self, state: State, shelf: str | None, final: bool) -> Snapshot:

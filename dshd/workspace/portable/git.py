@@ -49,6 +49,8 @@ def _environment() -> dict[str, str]:
         "GIT_OPTIONAL_LOCKS": "0",
         "GIT_NO_REPLACE_OBJECTS": "1",
         "GIT_ALLOW_PROTOCOL": "",  # or a partial clone would fetch; no config overrides this
+        # Or glibc gives memory back after each file that git compresses, which doubles the time.
+        "MALLOC_TOP_PAD_": str(4 << 20),
     }
 
 

@@ -61,8 +61,11 @@ class Guest:
             create_repository(self._store.folder, durable=False)
             self._index.delete()
             end_batches(self._store.folder)
-        if size := self._request["size"]:
-            self._receive(self._store, size)
+        name = f"{self._store.folder}/objects/pack/pack-{os.urandom(20).hex()}"
+        for suffix, size in self._request["sizes"].items():
+            with open(f"{name}.part", "wb") as file:
+                self._receive(file, size)
+            os.rename(f"{name}.part", f"{name}.{suffix}")
         if renew := self._request["renew"]:
             self._renew(**renew)
         if unfinished := first_line(self._target):  # the daemon may have died during the last load
@@ -173,13 +176,16 @@ class Guest:
         if news:
             create_repository(repository.history.folder, durable=False)
         if size := self._request["mirror_size"]:
-            self._receive(repository.history, size)
+            with repository.history.streaming("index-pack", "--stdin") as (pack, said):
+                with pack:
+                    self._receive(pack, size)
+                said.read()
         with suppress(GitFailure, OSError):  # the agent may do as it likes with its repository
             repository.update(base, news, has_held_work=tree != base, has_new_files=is_reindexed)
 
     def _send_pack(self, git: Git, trees: dict[str, str | None]) -> None:
         command, wants = packing(self._store, trees)
-        with git.streaming(*command) as (feed, pack):
+        with git.streaming(*command, "--stdout") as (feed, pack):
             with feed:
                 feed.write(wants)
             while data := pack.read(LARGEST_PIECE):
@@ -191,12 +197,11 @@ class Guest:
             self._index.refresh()
         self._repository.take_over(keep_history=not history)
 
-    def _receive(self, git: Git, size: int) -> None:
-        with git.streaming("index-pack", "--stdin") as (pack, name):
-            with pack:
-                while size and (data := self._source.read(min(size, LARGEST_PIECE))):
-                    size -= pack.write(data)
-            name.read()
+    def _receive(self, into: IO[bytes], size: int) -> None:
+        while size:
+            if not (data := self._source.read(min(size, LARGEST_PIECE))):
+                raise GitFailure("the daemon hung up")
+            size -= into.write(data)
 
     def _answer(self, fields: dict[str, object]) -> None:
         _send(self._sink, json.dumps(fields).encode() + b"\n")

@@ -267,7 +267,7 @@ class Index:
     ) -> dict[str, tuple[float, int]]:
         """The change time and size of each path that can be stored."""
         found = {}
-        folders = {os.path.join(self._root, os.path.dirname(path)).rstrip("/") for path in paths}
+        folders = {f"{self._root}/{path}".rpartition("/")[0] for path in paths}
         linked = {folder for folder in folders if os.path.realpath(folder) != folder}
         for path in paths:
             whole = f"{self._root}/{path}"

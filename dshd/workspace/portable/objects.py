@@ -71,7 +71,7 @@ def packing(store: Git, trees: Mapping[str, str | None]) -> tuple[list[str], byt
 
     Left to itself, git would read all of those, however little has changed.
     """
-    command, held = ["pack-objects", "--stdout", "--window=0"], [*filter(None, trees.values())]
+    command, held = ["pack-objects", "--window=0"], [*filter(None, trees.values())]
     if len(held) == len(trees):
         with suppress(GitFailure), batch(store, *COMPARING, "-t") as streams:
             changed = (
