@@ -109,7 +109,8 @@ class Guest:
         made = dict(created_since(self._lister.folders, os.stat(self._handed_over).st_ctime_ns))
         ignored = {path: made[path] for path in made if path not in wanted and path[-1] != "/"}
         try:
-            tree = self._index.snapshot(wanted, listing.included, self._request["limits"])
+            limits = self._request["limits"]
+            tree = self._index.snapshot(wanted, listing.included, limits, holding=holding)
         except TooLarge as excess:
             self._answer({"excess": str(excess)})
             return

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from .batch import batch
 from .git import Git, GitFailure, checked, joined, split, write_whole
-from .objects import COMPARING, READING, differences, look_up, with_contents
+from .objects import COMPARING, READING, differences, look_up, parse_differences, with_contents
 from .stamps import file_stamp
 
 # Git compares times to the second, so it would miss a second edit of a file this new.
@@ -56,10 +56,7 @@ def scratch_index(store: Git) -> str:
 
 
 class Index:
-    """Snapshots `root`, one snapshot at a time.
-
-    In a sandbox, a file that cannot be read stays as it last was, and nothing is synced to disk.
-    """
+    """Snapshots `root`, one snapshot at a time. In a sandbox, nothing is synced to disk."""
 
     def __init__(self, store: Git, root: str, *, in_sandbox: bool) -> None:
         self._path = os.path.join(store.folder, "index")
@@ -98,10 +95,12 @@ class Index:
         any_size: Collection[str],
         limits: dict[str, int],
         before_storing: Callable[[int], None] = lambda count: None,
+        holding: str | None = None,
     ) -> str:
         """Store those of `wanted` that are files or symlinks, and return their tree.
 
         They are stored in batches. Before each, `before_storing` is told how many files are left.
+        A file that cannot be stored stays as the tree `holding` has it, if that is given.
         """
         self._limits, self.left_out = limits, {}
         if len(wanted) > limits["max_files"]:
@@ -114,11 +113,13 @@ class Index:
         unwanted, doubtful = known - wanted, {*(wanted - known), *(stale & wanted)}
         started = time.time()
         found = self._examine(doubtful, any_size)
-        if self._in_sandbox:
-            doubtful -= self.left_out.keys()
+        if holding and (unread := known.intersection(self.left_out)):
+            doubtful -= unread
+            tree = None if self._catch_up(unread, holding) else tree
         dropped = unwanted | (doubtful & known)
         if tree and dropped == found.keys() and (edited := self._with_edits(tree, found)):
-            self._mark_checked(looked, tree, stale)
+            self._write_notes(tree, sorted(stale))  # git may not name them again
+            self._mark_checked(looked)
             return edited
         recent = [path for path in found if found[path][0] >= started - _RECENT_SECONDS]
         self._unlock()
@@ -206,14 +207,23 @@ class Index:
         git.run("checkout-index", "--all", "--force")
         return True
 
-    def _mark_checked(self, looked: float, tree: str, stale: set[str]) -> None:
+    def _catch_up(self, paths: Collection[str], tree: str) -> bool:
+        """Give the index the tree's version of these files. False if it has that already."""
+        raw = self.git.run("diff-index", "--cached", "-z", "--no-renames", tree, "--")
+        behind = (each for each in parse_differences(raw) if each.path in paths)
+        if entries := joined(f"{each.old_mode} {each.old}\t{each.path}" for each in behind):
+            self._unlock()
+            self._write_notes(None, self._read_notes()[1])
+            self.git.run("update-index", "-z", "--index-info", feed=entries)
+        return bool(entries)
+
+    def _mark_checked(self, looked: float) -> None:
         """Git reads each file that is as new as the index, at every look. After that second is
         over, one look is enough, since any later edit shows in the file's times.
         """
         with suppress(OSError):
             second, fraction = divmod(os.stat(self._path).st_mtime_ns, 10**9)
             if fraction and looked > second + _RECENT_SECONDS:  # a whole second marks it as done
-                self._write_notes(tree, list(stale))  # only that reading may have shown these
                 os.utime(self._path, (second + 1, second + 1))
 
     def _unlock(self) -> None:
