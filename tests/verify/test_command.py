@@ -19,7 +19,7 @@ def test_dshd_test_gives_each_result_and_a_later_run_reuses_it_as_its_baseline(d
     assert not dshd.data("workspace/loaded", tested["session"])
     assert f"Verdict: verified. All tests pass.\n  fixed: {BOUNDARY}\n" in shown
     assert shown.splitlines()[-1].startswith("completed · verified · 2 steps")
-    assert [started["role"] for started in dshd.data("test/started")] == ["final"]
+    assert [started["role"] for started in dshd.data("test/started")] == ["final", "varied"]
     assert again.startswith("2 passed in ")
     assert "tested before" in again
     dshd("undo")  # the latest session is still the one that did the work
