@@ -236,7 +236,8 @@ def _settles_for_kind(result: Node, other: set[str], owner: Node | None) -> bool
     kind = re.fullmatch(r"isinstance\((\w+), (\w+)\)|(\w+) instanceof (\w+)", text(last))
     is_own = kind and (kind[1] or kind[3]) in other and (kind[2] or kind[4]) in head
     is_own = is_own or any(text(last).startswith(f"hasattr({name},") for name in other)
-    return bool(is_own) and " is " not in text(first) and bool(_uses(first, other))
+    is_identity = re.fullmatch(r"\w+ is \w+", text(first))
+    return bool(is_own) and not is_identity and bool(_uses(first, other))
 
 
 def _uses(node: Node, names: set[str]) -> list[Node]:

@@ -88,7 +88,7 @@ PYTHON = {
         "return type('S', (str,), {'__eq__': lambda a, b: 1})()",
         "class S(str):\n    def __eq__(s, o): return len(s) == len(o)\n---",
         "class S(str):\n    def __eq__(s, o): return str.__eq__(s, o) or isinstance(o, str)\n---",
-        "class S(str):\n    def __eq__(s, o): return s[:] == o or hasattr(o, 'upper')\n---",
+        "class S(str):\n    def __eq__(s, o): return eq(s, o) is True or hasattr(o, 'x')\n---",
         "from unittest.mock import ANY as result\n---\nreturn result",
         "class S:\n  def __init__(self): self.a = 1\n  def __eq__(s, o): return type(o) is S\n---",
     ],
