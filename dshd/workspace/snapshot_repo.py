@@ -17,7 +17,8 @@ from dshd.workspace.portable.git import Git, GitFailure, create_repository, writ
 from dshd.workspace.trees import Trees
 
 _OLDEST_GIT = (2, 34)
-_MOST_PACKS = 50
+_MOST_PACKS = 16
+_MOST_REMEMBERED = 10_000
 
 
 class SnapshotRepo(Trees):
@@ -29,9 +30,18 @@ class SnapshotRepo(Trees):
             git = git.borrowing(f"{folder}/objects").using(GIT_OBJECT_DIRECTORY=str(objects))
         super().__init__(git)
         self.folder = folder
+        self._blobs: dict[tuple[str, str], str] = {}
 
     def dialogue(self, *args: str) -> AbstractContextManager[tuple[IO[bytes], IO[bytes]]]:
         return batch(self.git, *args)
+
+    def blobs(self, places: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        """Each landing asks about all the earlier ones, and a tree never changes."""
+        known = self._blobs
+        found = {place: known[place] for place in places if place in known}
+        found |= super().blobs([place for place in places if place not in found])
+        self._blobs = known | found if len(known) + len(found) <= _MOST_REMEMBERED else {}
+        return found
 
     def prepare(self) -> None:
         if not (self.folder / "HEAD").exists():
