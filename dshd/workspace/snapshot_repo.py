@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import threading
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cache
@@ -30,6 +31,7 @@ class SnapshotRepo(Trees):
             git = git.borrowing(f"{folder}/objects").using(GIT_OBJECT_DIRECTORY=str(objects))
         super().__init__(git)
         self.folder = folder
+        self._tidying = threading.Lock()
         self._blobs: dict[tuple[str, str], str] = {}
 
     def dialogue(self, *args: str) -> AbstractContextManager[tuple[IO[bytes], IO[bytes]]]:
@@ -64,8 +66,13 @@ class SnapshotRepo(Trees):
 
     def tidy(self) -> None:
         """Join small packs, each of which slows every git call. This drops no object."""
-        if len(list(self.folder.glob("objects/pack/*.pack"))) > _MOST_PACKS:
-            self.git.run("repack", "-d", "-n", "--geometric=2", "--no-write-bitmap-index")
+        has_many = len(list(self.folder.glob("objects/pack/*.pack"))) > _MOST_PACKS
+        if has_many and self._tidying.acquire(blocking=False):
+            try:
+                flags = ("--geometric=2", "--window=0", "--no-write-bitmap-index")
+                self.git.run("repack", "-d", "-n", *flags)
+            finally:
+                self._tidying.release()
 
 
 def save_json(path: Path, value: object) -> None:
