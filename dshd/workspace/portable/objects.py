@@ -22,7 +22,7 @@ FOLDER = "40000"
 
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _END = b"/\n"  # diff-tree repeats a line that names no object, and no path begins like this one
-_ASKED_AT_ONCE = 10  # names, whose answers fit in a pipe even if they repeat the longest paths
+_PIPE_BYTES = 4096  # any pipe holds this much
 _MOST_NAMED = 100  # objects; with more, it pays to look for those that only moved
 
 
@@ -98,8 +98,11 @@ def look_up(questions: IO[bytes], answers: IO[bytes], name: str) -> Object:
 def headers(questions: IO[bytes], answers: IO[bytes], names: Sequence[str]) -> list[Header | None]:
     """Ask a git that was started with `DESCRIBING` about objects. None is for one that it lacks."""
     found: list[Header | None] = []
-    for start in range(0, len(names), _ASKED_AT_ONCE):
-        questions.write(joined(some := names[start : start + _ASKED_AT_ONCE], "\n"))
+    # Git stops reading while its answers are unread, so ask only one name, or what a pipe holds.
+    longest = max((len(os.fsencode(name)) for name in names), default=0)
+    at_once = _PIPE_BYTES // (longest + 1) or 1
+    for start in range(0, len(names), at_once):
+        questions.write(joined(some := names[start : start + at_once], "\n"))
         questions.flush()
         for name in some:
             if not (words := os.fsdecode(answers.readline()).split()):
