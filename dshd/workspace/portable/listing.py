@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from .git import Git, GitFailure, checked, joined, split
-from .stamps import Folders, file_stamp, git_folders
+from .stamps import Folder, Folders, file_stamp, git_folders
 
 _LITTER = (
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"),
@@ -58,11 +58,12 @@ class Listing:
 
     def ignored(self) -> list[str]:
         """What is ignored or litter. A folder of nothing else is one path."""
-        return [path for path in self._ignored if _folder_of(path) not in self._ignored]
+        ignored = self._ignored - self.included
+        return [path for path in ignored if _folder_of(path) not in ignored]
 
     def matched(self) -> list[str]:
         """The files and folders that an ignore rule itself matches, or that are litter."""
-        return sorted(self._ignored.difference(map(_folder_of, self._ignored)))
+        return sorted(self._ignored.difference(map(_folder_of, self._ignored), self.included))
 
     @cached_property
     def _ignored(self) -> set[str]:
@@ -72,7 +73,7 @@ class Listing:
             prefix + path
             for prefix, git in self._repositories
             for path in split(git.run("ls-files", *flags, *_NOT_IGNORED))
-        } - self.included
+        }
 
     def _add(self, prefix: str, git: Git) -> None:
         result = checked(git.call("ls-files", "-zcost", *_NOT_IGNORED, timeout=_SECONDS))
@@ -127,18 +128,22 @@ class Lister:
         self, top: Git, include: Sequence[str], skips: Callable[[Listing], Callable[[str], bool]]
     ) -> Listing:
         """`skips(listing)` picks folders that git did not look into, such as `node_modules/`."""
-        inputs = None
+        inputs, walked = None, []
         if self._last:
             last, last_inputs = self._last
-            inputs = [include, last.matching(include), *self._inputs(top, skips(last))]
+            walked = [*self.folders.walk(skips(last))]
+            inputs = [include, last.matching(include), *self._inputs(top, walked)]
             if inputs == last_inputs:
                 return last
-        self._last = (listing := Listing(top, self._store, include)), inputs
+        listing = Listing(top, self._store, include)
+        # Git may have missed a file that was away for a moment, as when an editor saves it.
+        is_settled = all(self.folders.changed(path) == changed for path, _, changed in walked)
+        self._last = listing, inputs if is_settled else None
         return listing
 
-    def _inputs(self, top: Git, skips: Callable[[str], bool]) -> Iterator[Hashable]:
+    def _inputs(self, top: Git, walked: Iterable[tuple[str, Folder, int]]) -> Iterator[Hashable]:
         yield from self._settings(top)
-        for path, folder in self.folders.walk(skips):
+        for path, folder, _ in walked:
             yield path, folder
             if ".gitignore" in folder.special:
                 yield file_stamp(f"{top.folder}/{path}.gitignore")

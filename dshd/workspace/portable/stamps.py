@@ -62,10 +62,17 @@ class Folders:
             return Folder(), 0
         return folder, status.st_ctime_ns
 
-    def walk(self, skips: Callable[[str], bool]) -> Iterator[tuple[str, Folder]]:
+    def changed(self, path: str) -> int:
+        """Only the time that `read` gives."""
+        with suppress(OSError):
+            return os.stat(f"{self.root}/{path}").st_ctime_ns
+        return 0
+
+    def walk(self, skips: Callable[[str], bool]) -> Iterator[tuple[str, Folder, int]]:
         waiting = [""]
         while waiting:
-            yield (path := waiting.pop()), (folder := self.read(path)[0])
+            folder, changed = self.read(path := waiting.pop())
+            yield path, folder, changed
             if folder.folders:
                 inner = (f"{path}{name}/" for name in folder.folders if name != ".git")
                 waiting += (each for each in inner if not skips(each))
