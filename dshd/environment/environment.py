@@ -91,6 +91,11 @@ class Environment:
         env = list(self._spec.config.env.items())
         return digest(self._image_id, env, services, limits, self._spec.time_zone, *secrets)
 
+    @property
+    def has_secrets(self) -> bool:
+        """Whether its sandboxes can act with a token of the user's."""
+        return bool(self._spec.keyring.usable)
+
     @asynccontextmanager
     async def test_sandbox(self, tree: str) -> AsyncIterator[Sandbox]:
         """A fresh sandbox that holds exactly `tree`, or `SetupFailed`.

@@ -45,14 +45,13 @@ async def gather_evidence(tester: Tester, change: Change) -> Evidence:
     old_code, own = await in_thread(_old_code_and_own_tests, store, change)
     ids = [case.id for case in own]
     mutation = MutationTest(tester, change.new, change.after.run, [*change.fixed, *ids])
-    may_alter = not tester.shares_a_service  # altered code could harm the user's database
     async with anyio.create_task_group() as beside:
-        if may_alter and (change.fixed or own):
+        if tester.may_alter and (change.fixed or own):
             about = store, change.old.tree, change.new.tree, change.code, change.after.trace
             beside.start_soon(mutation.run, await in_thread(variants, *about))
         without = await tester.part(old_code, "old-code", ids) if own else SuiteRun()
         evidence = await in_thread(_evidence, store, change, own, without)
-        if may_alter and change.fixed and not evidence.suspicions:
+        if tester.may_alter and change.fixed and not evidence.suspicions:
             needless = await _needless_conditions(tester, change)
             evidence = evidence.model_copy(update={"suspicions": needless})
         if evidence.suspicions or not evidence.fail_without.count:

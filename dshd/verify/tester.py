@@ -71,6 +71,11 @@ class Tester:
         """Whether runs may use something outside, such as a database, and so must take turns."""
         return bool(self._policy().local_ports) or self._log.view(Progress).used_a_service
 
+    @property
+    def may_alter(self) -> bool:
+        """Whether code that dshd has made wrong on purpose could harm nothing of the user's."""
+        return not (self.shares_a_service or self._environment.has_secrets)
+
     def is_testing(self, tree: str) -> bool:
         return self.runs.by_key[self._key(tree)].locked()
 

@@ -26,6 +26,16 @@ def test_dshd_test_gives_each_result_and_a_later_run_reuses_it_as_its_baseline(d
     assert dshd.read("shop.py") == FILES["shop.py"]
 
 
+def test_code_is_not_altered_where_it_could_use_a_secret(own_dshd, model):
+    (own_dshd.home / "config.toml").write_text('[secrets.TOKEN]\nhosts = ["shop.example"]\n')
+    own_dshd.write(FILES)
+    model.script = [edit({"shop.py": FIXED}), DONE]
+
+    words = "run", "--trust", "--test", "make test", "fix it"
+    assert own_dshd.json(*words, env={"TOKEN": "a-long-enough-token"})["verdict"] == "verified"
+    assert {started["role"] for started in own_dshd.data("test/started")} == {"baseline", "final"}
+
+
 def test_with_no_test_command_it_says_how_to_set_one(dshd, model):
     model.script = [edit({"a": "1"}), DONE]
 
