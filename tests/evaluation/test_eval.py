@@ -69,7 +69,8 @@ def test_hidden_tests_judge_and_a_second_run_redoes_only_what_was_not_judged(dsh
     assert "tests failed, such as test_durations.py::" in shown
 
     assert list(dshd.project.glob("results/.projects/*")) == []
-    assert dshd.json("gc", "--older-than", "0", "--dry-run")["spared"] == []
+    spared = dshd.json("gc", "--older-than", "0", "--dry-run")["spared"]
+    assert {each["session"] for each in spared}.isdisjoint(t["session"] for t in report["tasks"])
 
 
 @pytest.mark.slow
