@@ -214,7 +214,8 @@ class _Inquiry:
         source = test.scope.source
         may_leave = re.search(r"\b(return|raise|throw|yield|skip|exit)", text(test.function))
         is_plain = "xfail" not in text(test.whole) and ".failing" not in text(test.whole)
-        body = source.bodies.get(test.function, [])
+        # A helper that the test defines counts as run only if it is called, which it need not be.
+        body = [each for each in source.bodies.get(test.function, []) if not each.function]
         if source.path not in self._run.loaded or not body or not is_plain:
             return False
         return self._run.ran(source, body[0 if may_leave else -1]) is False

@@ -385,3 +385,11 @@ def test_part_of_a_tuple_or_of_a_numbered_word_is_tried_by_a_run(tmp_path, condi
     fixed = [Case(id="test_m.py::test_slug", status="passed")]
 
     assert len(doubts(project.trees, project.baseline, project.tree, project.code, fixed)) == 1
+
+
+def test_a_test_that_never_calls_its_own_helper_was_not_cut_short(tmp_path):
+    test = "def test_slug():\n    def job():\n        return\n    assert m.slug(job)\n"
+    project = Project(tmp_path, FILES | {"test_m.py": test}, {"m.py": edited("m.py", "go()")})
+    ran = {"test_m.py": FileTrace(lines=f"{0b10110:x}"), "m.py": FileTrace(lines="ff")}
+
+    assert not suspect(project, ["test_m.py::test_slug"], Trace(files=ran))
