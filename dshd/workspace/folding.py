@@ -1,15 +1,13 @@
 """Names on a disk that ignores letter case, where a file also answers to other spellings."""
 
 import os
-import time
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cache
 from pathlib import Path
 
+from dshd.workspace.portable.stamps import is_quiet, version_of
 from dshd.workspace.trees import Trees, parents
-
-_QUIET_SECONDS = 3  # some disks keep times to two seconds, and would hide a second change
 
 
 def fold(path: str) -> str:
@@ -22,7 +20,7 @@ class Spelling:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._listings: dict[str, tuple[tuple[int, int, int], dict[str, str]]] = {}
+        self._listings: dict[str, tuple[Hashable, dict[str, str]]] = {}
 
     def of(self, paths: Iterable[str]) -> dict[str, str]:
         """Each path's spelling on the disk. One that is not there in any spelling is omitted."""
@@ -42,14 +40,14 @@ class Spelling:
         """A folder's names, each under itself and under its folded form."""
         try:
             status = os.lstat(self._root / folder)
-            version = status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            version, can_keep = version_of(status), is_quiet(status)
             if (kept := self._listings.get(folder)) and kept[0] == version:
                 return kept[1]
             listed = os.listdir(self._root / folder)
         except OSError:
             return {}
         names = {fold(name): name for name in listed} | {name: name for name in listed}
-        if time.time() - max(status.st_mtime, status.st_ctime) > _QUIET_SECONDS:
+        if can_keep:
             self._listings[folder] = version, names
         return names
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from .git import Git, GitFailure, checked, joined, split
-from .stamps import Folder, Folders, file_stamp, git_folders
+from .stamps import Entries, Folders, file_stamp, git_folders
 
 _LITTER = (
     *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"),
@@ -141,7 +141,7 @@ class Lister:
         self._last = listing, inputs if is_settled else None
         return listing
 
-    def _inputs(self, top: Git, walked: Iterable[tuple[str, Folder, int]]) -> Iterator[Hashable]:
+    def _inputs(self, top: Git, walked: Iterable[tuple[str, Entries, int]]) -> Iterator[Hashable]:
         yield from self._settings(top)
         for path, folder, _ in walked:
             yield path, folder

@@ -24,14 +24,14 @@ def file_stamp(path: str) -> Hashable:
     """Changes whenever the file does. None if it cannot be read."""
     with suppress(OSError):
         status = os.stat(path)
-        if _is_quiet(status) or not stat.S_ISREG(status.st_mode):
-            return _version(status)
+        if is_quiet(status) or not stat.S_ISREG(status.st_mode):
+            return version_of(status)
         with open(path, "rb") as file:
             return hash(file.read())
     return None
 
 
-class Folder(NamedTuple):
+class Entries(NamedTuple):
     """What a folder has. One that cannot be read has nothing."""
 
     files: frozenset[str] = frozenset()  # symlinks too
@@ -48,18 +48,18 @@ class Folders:
 
     def __init__(self, root: str) -> None:
         self.root = root
-        self._listed: dict[str, tuple[Hashable, Folder]] = {}
+        self._listed: dict[str, tuple[Hashable, Entries]] = {}
 
-    def read(self, path: str) -> tuple[Folder, int]:
+    def read(self, path: str) -> tuple[Entries, int]:
         """A folder, and when its names last changed by the disk's clock."""
         try:
             status = os.stat(f"{self.root}/{path}")
             version, folder = self._listed.get(path, (None, None))
-            if folder is None or version != _version(status):
-                is_quiet, folder = _is_quiet(status), _list(f"{self.root}/{path}")
-                self._listed[path] = _version(status) if is_quiet else None, folder
+            if folder is None or version != version_of(status):
+                can_keep, folder = is_quiet(status), _list(f"{self.root}/{path}")
+                self._listed[path] = version_of(status) if can_keep else None, folder
         except OSError:
-            return Folder(), 0
+            return Entries(), 0
         return folder, status.st_ctime_ns
 
     def changed(self, path: str) -> int:
@@ -68,7 +68,7 @@ class Folders:
             return os.stat(f"{self.root}/{path}").st_ctime_ns
         return 0
 
-    def walk(self, skips: Callable[[str], bool]) -> Iterator[tuple[str, Folder, int]]:
+    def walk(self, skips: Callable[[str], bool]) -> Iterator[tuple[str, Entries, int]]:
         waiting = [""]
         while waiting:
             folder, changed = self.read(path := waiting.pop())
@@ -119,7 +119,7 @@ def _ask(root: str, args: tuple[str, ...]) -> bytes:
     return checked(Git.repository(root).call(*args, timeout=60)).stdout
 
 
-def _list(path: str) -> Folder:
+def _list(path: str) -> Entries:
     files, folders = [], []
     with os.scandir(path) as entries:
         for entry in entries:
@@ -129,14 +129,14 @@ def _list(path: str) -> Folder:
                 files.append(entry.name)
     hidden = (name.lower() for name in files + folders if name[0] == ".")
     special = frozenset(name for name in hidden if name.startswith(".git"))
-    return Folder(frozenset(files), frozenset(folders), special, is_readable=True)
+    return Entries(frozenset(files), frozenset(folders), special, is_readable=True)
 
 
-def _version(status: os.stat_result) -> Hashable:
+def version_of(status: os.stat_result) -> Hashable:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _is_quiet(status: os.stat_result) -> bool:
+def is_quiet(status: os.stat_result) -> bool:
     """Whether any further change will show in its times.
 
     Disks that keep whole seconds, as some over a network do, may not keep a folder's at all.
