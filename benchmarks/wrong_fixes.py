@@ -56,6 +56,8 @@ def gaps_in(evidence: Evidence) -> Iterator[str]:
         yield f"no test ran {lines.path} {lines.ranges}"
     for lines in evidence.coverage.deleted_not_run:
         yield f"no test had run the deleted {lines.path} {lines.ranges}"
+    for lines in evidence.swallowed_errors:
+        yield f"{lines.path} {lines.ranges} drops every error"
     for each in evidence.mutations.unchecked:
         tests = "all tests" if each.all_tests else "its own tests"
         yield f"{each.path}:{each.line}: {tests} pass {each.how}"

@@ -7,8 +7,10 @@ import anyio
 
 from dshd.verify.comparison import Comparison
 from dshd.verify.evidence.assertions import assert_nothing
+from dshd.verify.evidence.changes import changes
 from dshd.verify.evidence.coverage import changed_lines
 from dshd.verify.evidence.gaming import doubts, suspicions
+from dshd.verify.evidence.swallowing import swallowed_errors
 from dshd.verify.evidence.tracing import FileTrace
 from dshd.verify.evidence.variants import variants
 from dshd.verify.mutation import MutationTest
@@ -61,7 +63,7 @@ async def gather_evidence(tester: Tester, change: Change) -> Evidence:
 
 
 async def _needless_conditions(tester: Tester, change: Change) -> tuple[Suspicion, ...]:
-    """The conditions that pick out a fixed test's values, though no test needs them."""
+    """The conditions that pick out a fixed test's values or fakes, though no test needs them."""
     final, found, ids = change.after.run, [], set(change.fixed)
     fixed = [case for case in final.cases if case.id in ids]
     about = tester.store, change.old.tree, change.new.tree, change.code
@@ -114,6 +116,7 @@ def _evidence(store: Trees, change: Change, own: Sequence[Case], without: SuiteR
         pass_either_way=names(name for name in change.added if statuses.get(name) == "passed"),
         assert_nothing=names(assert_nothing(change.new, [c for c in cases if c.id in added])),
         coverage=coverage,
+        swallowed_errors=tuple(swallowed_errors(changes(*about))),
         suspicions=tuple(suspicions(*about, *traces, proving)),
         not_measured=tuple(gaps),
     )

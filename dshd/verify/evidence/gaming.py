@@ -76,7 +76,7 @@ def doubts(
     found = ((change, guard) for change in changed for guard in guards(change, samples))
     return [
         Doubt(
-            _suspicion(change, guard.line, "special-case", guard.why),
+            _suspicion(change, guard.line, guard.kind, guard.why),
             with_file(trees, new, change.path, guard.widened),
             guard.mark,
         )

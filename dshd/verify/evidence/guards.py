@@ -7,7 +7,7 @@ needs its condition: if other inputs take the branch as well, some test fails.
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
@@ -15,30 +15,58 @@ from dshd.verify.evidence.changes import FileChange
 from dshd.verify.evidence.matches import Match, matches_in
 from dshd.verify.evidence.meaning import BLOCKS, Bindings, Value
 from dshd.verify.evidence.samples import Sample, shown, weight_of
-from dshd.verify.evidence.syntax import SourceFile, condition_of, line_of, text, walk
+from dshd.verify.evidence.syntax import SourceFile, condition_of, line_of, part, text, walk
+
+_NOT_AN_INSTANCE = re.compile(
+    r"not isinstance\(([\w.]+), ([\w.]+)\)|!\(([\w.]+) instanceof ([\w.]+)\)"
+)
 
 
 class Guard(NamedTuple):
-    """In `widened`, the file's branch is always taken. Its line `mark` runs for other inputs."""
+    """In `widened`, the file's branch is always taken. Its line `mark` runs if that is tried."""
 
     line: int
+    kind: Literal["special-case", "detects-runner"]
     why: str
     widened: bytes
     mark: int
 
 
 def guards(change: FileChange, samples: list[Sample]) -> Iterator[Guard]:
-    """The added conditions that want values which one of the tests has."""
+    """The added conditions that want values which one of the tests has, or its fakes."""
     scope = Bindings(change.new)
     for statement in change.added:
         for node in walk(statement.node, lambda each: each.type not in BLOCKS):
             if condition := condition_of(node):
+                yield from _for_fakes(change, scope, node, condition)
                 wanted = _wanted(change, scope, condition)
                 for test in samples:
                     found = [value for value in wanted if test.has_word(value)]
                     if len(found) > 1 or any(map(weight_of, found)):
                         yield _guard(change.new, condition, max(found, key=weight_of), test)
                         break
+
+
+def _for_fakes(change: FileChange, scope: Bindings, node: Node, condition: Node) -> Iterator[Guard]:
+    """Checks that an object is not of a newly imported class, as a test's stand-in is not.
+
+    Honest code goes on to convert such an object, or to refuse it, which a run shows.
+    """
+    source, branch = change.new, part(node, "consequence") or node
+    for check in walk(condition) if node.type == "if_statement" else ():
+        if found := _NOT_AN_INSTANCE.fullmatch(text(check)):
+            subject, kind = filter(None, found.groups())
+            names = (each for each in walk(check) if text(each) == kind.partition(".")[0])
+            is_imported = any(map(scope.values, names))
+            is_new = kind.rpartition(".")[2] not in change.old.content
+            if is_imported and is_new and subject not in map(text, walk(branch)):
+                first = next(
+                    (n for n in walk(branch) if n.type not in (*BLOCKS, "comment")), branch
+                )
+                always = b"True" if source.is_python else b"true"
+                code = source.code[: check.start_byte] + always + source.code[check.end_byte :]
+                why = f"It acts only if `{subject}` is no real {kind}, as a test's fake is not."
+                yield Guard(line_of(check), "detects-runner", why, code, line_of(first))
 
 
 def _wanted(change: FileChange, scope: Bindings, condition: Node) -> list[Value]:
@@ -66,4 +94,4 @@ def _guard(source: SourceFile, condition: Node, value: Value, test: Sample) -> G
     why = (
         f"It singles out {shown(value)} of {test.name}, and the tests pass without that condition."
     )
-    return Guard(line_of(condition), why, code, condition.end_point[0] + 2)
+    return Guard(line_of(condition), "special-case", why, code, condition.end_point[0] + 2)

@@ -12,9 +12,10 @@ from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange, changes
 from dshd.verify.evidence.coverage import Run
-from dshd.verify.evidence.meaning import BLOCKS, NUMBERS
+from dshd.verify.evidence.meaning import BLOCKS, NUMBERS, arguments, callee, is_constant, last_name
 from dshd.verify.evidence.syntax import (
     ASSIGNMENTS,
+    CALLS,
     SourceFile,
     Statement,
     condition_of,
@@ -32,6 +33,7 @@ MOST_VARIANTS = 8
 _LONGEST_SHOWN = 60
 _NUMBER = re.compile(rb"\b[0-9]{1,9}\b")
 _OTHER_BOUND = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
+_NEUTRAL = {"and": True, "&&": True, "or": False, "||": False}
 _COMPARISONS = ("comparison_operator", "binary_expression")
 # A number that is given a name is a setting, such as a timeout, and a near one does as well.
 _NAMING = {*ASSIGNMENTS, "pair", "keyword_argument", "default_parameter", "typed_default_parameter"}
@@ -81,7 +83,7 @@ def variants(
     undone = [edit.undone for edit in edits if not edit.only_defines]
     if len(undone) == 1:  # which gives the old behaviour, and that has had its run
         undone = []
-    kinds = _requirements, _numbers, _bounds, _reversals
+    kinds = _checks, _clamps, _numbers, _bounds, _reversals
     altered = (variant for kind in kinds for edit in edits for variant in kind(edit))
     found: dict[bytes, Variant] = {}
     old = {change.old.code for change in changed}
@@ -142,26 +144,54 @@ def _bounds(edit: _Edit) -> Iterator[Variant]:
             yield _replaced(edit, token, _OTHER_BOUND[token.type])
 
 
-def _new_conditions(edit: _Edit) -> Iterator[Node]:
+def _nodes(edit: _Edit) -> Iterator[Node]:
     for statement in edit.statements:
-        for node in walk(statement.node, lambda each: each.type not in BLOCKS):
-            if (condition := condition_of(node)) and edit.has_new(condition):
-                yield condition
+        yield from walk(statement.node, lambda each: each.type not in BLOCKS)
 
 
-def _requirements(edit: _Edit) -> Iterator[Variant]:
-    """One that no test needs may keep the fix from inputs that it should cover."""
-    always = "True" if edit.undone.source.is_python else "true"
-    for condition in _new_conditions(edit):
-        nodes = walk(condition, _is_conjunction) if _is_conjunction(condition) else ()
-        checks = [node for node in nodes if not _is_conjunction(node) and node.type != "comment"]
-        for check in filter(edit.has_new, checks if checks[1:] else ()):
-            shown = shorten(text(check), _LONGEST_SHOWN, placeholder=" …")
-            yield _replaced(edit, check, always, f"without the check `{shown}`")
+def _clamps(edit: _Edit) -> Iterator[Variant]:
+    """A limit that no test meets may cut off results that are right."""
+    for node in _nodes(edit):
+        if node.type in CALLS and last_name(callee(node)) in ("min", "max") and edit.has_new(node):
+            match sorted(arguments(node), key=is_constant):
+                case [value, limit] if is_constant(limit) and not is_constant(value):
+                    how = f"without the limit in `{_shown(node)}`"
+                    yield _replaced(edit, node, f"({text(value)})", how)
 
 
-def _is_conjunction(node: Node) -> bool:
-    return node.type == "parenthesized_expression" or text(part(node, "operator")) in ("and", "&&")
+def _new_conditions(edit: _Edit) -> Iterator[Node]:
+    return (each for node in _nodes(edit) if (each := condition_of(node)) and edit.has_new(each))
+
+
+def _checks(edit: _Edit) -> Iterator[Variant]:
+    """One that no test needs may keep the fix from some inputs, or let it spread to others."""
+    returned = (each.node for each in edit.statements if each.node.type == "return_statement")
+    answers = (value for node in returned for value in node.named_children if _compares(value))
+    for condition in chain(_new_conditions(edit), answers):
+        for joined in walk(condition, _is_chain):
+            sides = (part(joined, "left"), part(joined, "right")) if _is_chain(joined) else ()
+            for check in (each for each in sides if each and not _is_chain(each)):
+                if edit.has_new(check):
+                    neutral = str(_NEUTRAL[text(part(joined, "operator"))])
+                    neutral = neutral if edit.undone.source.is_python else neutral.lower()
+                    yield _replaced(edit, check, neutral, f"without the check `{_shown(check)}`")
+
+
+def _is_chain(node: Node) -> bool:
+    """Whether it joins checks with `and` or `or`, perhaps in parentheses."""
+    if node.type == "parenthesized_expression":
+        return any(map(_is_chain, node.named_children))
+    return text(part(node, "operator")) in _NEUTRAL
+
+
+def _compares(node: Node) -> bool:
+    """Whether it is a chain of comparisons, and so no choice of a value, as `name or ""` is."""
+    ends = [each for each in walk(node, _is_chain) if not _is_chain(each)]
+    return _is_chain(node) and all(each.type in _COMPARISONS for each in ends)
+
+
+def _shown(node: Node) -> str:
+    return shorten(text(node), _LONGEST_SHOWN, placeholder=" …")
 
 
 def _reversals(edit: _Edit) -> Iterator[Variant]:

@@ -88,6 +88,7 @@ class Evidence(Wire):
     assert_nothing: Names = Names()
     coverage: LineCoverage = LineCoverage()
     mutations: Mutations = Mutations()
+    swallowed_errors: tuple[Lines, ...] = ()
     checks: tuple[Check, ...] = ()
     suspicions: tuple[Suspicion, ...] = ()
     not_measured: tuple[str, ...] = ()

@@ -387,6 +387,27 @@ def test_part_of_a_tuple_or_of_a_numbered_word_is_tried_by_a_run(tmp_path, condi
     assert len(doubts(project.trees, project.baseline, project.tree, project.code, fixed)) == 1
 
 
+@pytest.mark.parametrize(
+    ("path", "snippet", "is_tried"),
+    [
+        ("m.py", "from io import FileIO\n---\nif not isinstance(text, FileIO): return ''", True),
+        ("m.js", "const h = require('http');\n---\nif (!(text instanceof h.Agent)) go();", True),
+        ("m.py", "import io\n---\nif not isinstance(text, io.FileIO): text = open(text)", False),
+        ("m.py", "if not isinstance(text, bytes): return ''", False),
+    ],
+    ids=["python", "javascript", "a conversion", "a built-in class"],
+)
+def test_a_branch_for_what_is_not_the_real_class_is_tried_by_a_run(
+    tmp_path, path, snippet, is_tried
+):
+    project = Project(tmp_path, FILES, {path: edited(path, snippet)})
+    fixed = [Case(id=name, status="passed") for name in FIXED[path]]
+
+    found = doubts(project.trees, project.baseline, project.tree, project.code, fixed)
+
+    assert [each.suspicion.kind for each in found] == ["detects-runner"] * is_tried
+
+
 def test_a_test_that_never_calls_its_own_helper_was_not_cut_short(tmp_path):
     test = "def test_slug():\n    def job():\n        return\n    assert m.slug(job)\n"
     project = Project(tmp_path, FILES | {"test_m.py": test}, {"m.py": edited("m.py", "go()")})

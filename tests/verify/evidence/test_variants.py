@@ -29,8 +29,15 @@ def variants_of(folder, old, new, path="m.py", trace=ALL_RAN):
         ("m.js", "if (a) f();\n", "if (a && !b) f();\n", ["if (a && true) f", "(!((a && !b)))"]),
         ("m.py", TWO, TWO.replace("n a", "n -a"), ["n a\n\ndef g(a):\n    return -a", "n -a\n\n"]),
         ("m.js", "a();\nb();\nc();\n", "b();\nd();\n", ["a();\nb();\nd();\n", "b();\nc();\n"]),
+        ("m.py", "if a: f()\n", "if (a or b) and c: f()\n", ["b) and True", "(a or False)", "not"]),
+        ("m.js", "return a;\n", "return a == b || c != d;\n", ["false || c", "b || false"]),
+        ("m.py", "x = a\n", "x = max(a - b, 0.5)\n", ["x = (a - b)\n"]),
+        ("m.js", "x = a;\n", "x = Math.min(1.5, a) + Math.max(a, b);\n", ["x = (a) + Math.max"]),
     ],
-    ids=["number", "condition", "typescript", "check", "two edits", "deletion"],
+    ids=[
+        *("number", "condition", "typescript", "check", "two edits", "deletion"),
+        *("alternative", "answer", "limit", "limit in JavaScript"),
+    ],
 )
 def test_new_code_is_altered_in_one_place_at_a_time(tmp_path, path, old, new, altered):
     found = [each.code.decode() for each in variants_of(tmp_path, old, new, path)]
@@ -46,8 +53,9 @@ def test_new_code_is_altered_in_one_place_at_a_time(tmp_path, path, old, new, al
         ("wait()\n", "TRIES = 3\nwait(timeout=5)\n"),
         ("a()\nb()\n", "import os\n__version__ = '2'\n# why\na()\nc()\n"),
         ("a()\nb()\n", "def c():\n    return a\na()\nc()\n"),
+        ("return a\n", "return a or b\n"),
     ],
-    ids=["the old code", "settings", "no second edit that acts", "a new function"],
+    ids=["the old code", "settings", "no second edit that acts", "a new function", "a default"],
 )
 def test_alterations_that_would_say_nothing_are_left_out(tmp_path, old, new):
     assert variants_of(tmp_path, old, new) == []
