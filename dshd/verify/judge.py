@@ -129,11 +129,11 @@ class Judge:
         return finding
 
     def _list_changes(self, before: SuiteRun, final: Result, renames: Renames) -> None:
-        self._lists["flaky"] = final.flaky or ()
+        self._lists["flaky"] = flaky = final.flaky or ()
         if final.run.counts is not None:
             change, is_known = Comparison(before, final.run, renames), before.counts is not None
             self._lists |= {
-                "fixed": change.fixed,
+                "fixed": [name for name in change.fixed if name not in flaky],
                 "broken": change.broken,
                 "added": change.added if is_known else [],
                 "added_skipped": change.new_skips if is_known else [],

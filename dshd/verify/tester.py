@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -121,22 +122,22 @@ class Tester:
             return result
 
     async def confirmed(self, tree: str, role: Role, baseline: SuiteRun) -> Result:
-        """The result after new failures have had a second chance, in case they are flaky.
+        """The result after failures have had a second chance, new ones before old ones.
 
-        Some of them run alone first. Only if those pass does the whole suite run again.
+        They may be flaky, or too slow under the tracers, which a second run goes without. Some
+        run alone first. Only if those pass does the whole suite run again.
         """
         first = await self.result(tree, role)
         old = {case.id for case in baseline.failures}
-        new = [case.id for case in first.run.failures if case.id not in old][:_MOST_RERUN]
+        new = [case.id for case in first.run.failures if case.id not in old]
+        again = (new or [case.id for case in first.run.failures if not case.whole])[:_MOST_RERUN]
         unexplained = first.run.exit_code and first.run.counts is None and baseline.ok
-        if first.flaky is not None or first.run.problem or not (new or unexplained):
+        if first.flaky is not None or first.run.problem or not (again or unexplained):
             return first
         result = first.model_copy(update={"flaky": ()})
-        alone = await self.part(tree, role, new, rerun=True) if new else SuiteRun()
-        if {case.id for case in alone.failures}.isdisjoint(new):
-            second = await self._run(tree, role, rerun=True)
-            self._log_result(tree, role, second.run, cached=False)
-            result = _with_flaky(first, second)
+        alone = await self.part(tree, role, again, rerun=True) if again else SuiteRun()
+        if {case.id for case in alone.failures}.isdisjoint(again):
+            result = _with_flaky(first, await self.part(tree, role, (), rerun=True))
         self.runs.results[key := self._key(tree)] = result
         if (file := self.store.folder / _RESULTS / key).exists():
             await anyio.to_thread.run_sync(save_result, file, result)
@@ -145,24 +146,7 @@ class Tester:
     async def part(
         self, tree: str, role: Role, only: Collection[str], *, rerun: bool = False
     ) -> SuiteRun:
-        """Run some of the tests, or more if the runner cannot pick."""
-        result = await self._run(tree, role, only=only, rerun=rerun)
-        self._log_result(tree, role, result.run, cached=False)
-        return result.run
-
-    async def _load(self, key: str) -> Result | None:
-        return await anyio.to_thread.run_sync(load_result, self.store.folder / _RESULTS / key)
-
-    async def _run(
-        self,
-        tree: str,
-        role: Role,
-        *,
-        preview: Preview = None,
-        only: Collection[str] = (),
-        rerun: bool = False,
-    ) -> Result:
-        key, surroundings = self._key(tree), self._surroundings()
+        """Run some tests, or more if the runner cannot pick, or all if none is named. Untraced."""
         start = SuiteStarted(
             role=role,
             tree=tree,
@@ -170,20 +154,30 @@ class Tester:
             rerun=rerun or None,
             only=len(only) or None,
         )
+        test = partial(run_suite, suite=self.suite, only=only)
+        try:
+            run = (await self.in_sandbox(start, test)).run
+        except DshdError as error:
+            run = SuiteRun(problem=str(error))
+        self._log_result(tree, role, run, cached=False)
+        return run
+
+    async def _load(self, key: str) -> Result | None:
+        return await anyio.to_thread.run_sync(load_result, self.store.folder / _RESULTS / key)
+
+    async def _run(self, tree: str, role: Role, *, preview: Preview = None) -> Result:
+        key, surroundings = self._key(tree), self._surroundings()
 
         async def test(sandbox: Sandbox) -> Result:
-            if only:
-                return Result(run=(await run_suite(sandbox, self.suite, only=only)).run)
             env = await tracing.start(sandbox)
             tested = await run_suite(sandbox, self.suite, preview, env=env)
             return Result(**dict(tested), trace=await tracing.collect(sandbox, env))
 
+        start = SuiteStarted(role=role, tree=tree, command=self.suite.command)
         try:
             result = await self.in_sandbox(start, test)
         except DshdError as error:
             return Result(run=SuiteRun(problem=str(error)))
-        if only:
-            return result
         if not result.run.ok and self._surroundings() != surroundings:
             return result.model_copy(update={"disturbed": True})
         if not result.run.problem:
@@ -209,12 +203,14 @@ class Tester:
         )
 
 
-def _with_flaky(first: Result, second: Result) -> Result:
-    """The second run's result with its flaky tests named, or the first's if that says more."""
-    if second.run.problem or (first.run.counts and second.run.counts is None):
+def _with_flaky(first: Result, second: SuiteRun) -> Result:
+    """The second run with its flaky tests named, or the first if that says more."""
+    if second.problem or (first.run.counts and second.counts is None):
         return first.model_copy(update={"flaky": ()})
-    passing = {case.id for case in second.run.cases if case.status == "passed"}
+    passing = {case.id for case in second.cases if case.status == "passed"}
     flaky = [case.id for case in first.run.failures if case.id in passing]
-    if not flaky and second.run.ok:
+    if not flaky and second.ok:
         flaky = ["the test command"]
-    return second.model_copy(update={"flaky": tuple(flaky)})
+    # A test that failed did not get to all its lines, and may have stopped the rest of the run.
+    trace = first.trace.model_copy(update={"gaps": tracing.LANGUAGES}) if flaky else first.trace
+    return first.model_copy(update={"run": second, "flaky": tuple(flaky), "trace": trace})

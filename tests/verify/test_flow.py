@@ -191,3 +191,17 @@ async def test_a_test_that_passes_on_its_second_run_is_named_flaky(harness):
         server.shutdown()
 
     assert (report.verdict, report.tests.flaky.first) == ("verified", ("test_up.py::test_up",))
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+async def test_a_test_that_fails_only_under_the_tracers_does_not_count(harness, is_new):
+    # It stands for a test with a time limit, which measuring makes it miss.
+    hasty = {"test_hasty.py": "import os\ndef test_it():\n    assert not os.getenv('DSHD_TRACE')\n"}
+    write(harness.project, FILES | ({} if is_new else hasty))
+    harness.model.script = [edit({"shop.py": FIXED} | (hasty if is_new else {})), DONE]
+
+    report = await harness.run(test="pytest")
+
+    assert (report.verdict, report.tests.flaky.first) == ("verified", ("test_hasty.py::test_it",))
+    assert report.tests.evidence.fail_without.first == (BOUNDARY,)
+    assert report.tests.evidence.coverage.ran == 1

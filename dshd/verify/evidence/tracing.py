@@ -26,6 +26,8 @@ from dshd.config.limits import MIB
 from dshd.sandbox import Refused, Sandbox
 from dshd.wire.base import Wire
 
+LANGUAGES = ("javascript", "python")
+
 _LARGEST_RECORDS = 64 * MIB
 _MOST_LINES = 20_000_000  # in all files that ran, up to the last line that did
 _MOST_SIGNS = 20  # for each file
@@ -106,7 +108,7 @@ def read_records(records: bytes) -> Trace:
         name, _, fact = record.partition("\0")
         if name.startswith("files/"):
             facts[name.removeprefix("files/")].add(fact)
-        elif fact in ("python", "javascript"):
+        elif fact in LANGUAGES:
             gaps.add(fact)
     files, room = {}, _MOST_LINES
     for path, each in facts.items():
