@@ -204,4 +204,4 @@ async def test_a_test_that_fails_only_under_the_tracers_does_not_count(harness, 
 
     assert (report.verdict, report.tests.flaky.first) == ("verified", ("test_hasty.py::test_it",))
     assert report.tests.evidence.fail_without.first == (BOUNDARY,)
-    assert report.tests.evidence.coverage.ran == 1
+    assert [lines.path for lines in report.tests.evidence.coverage.ran] == ["shop.py"]

@@ -180,7 +180,8 @@ async def test_the_baseline_is_tested_while_the_model_works_and_run_tests_cites_
 
     await harness.run(test="pytest")
 
-    assert [started.role for started in harness.logged(SuiteStarted)] == ["baseline", "working"]
+    whole_runs = [started.role for started in harness.logged(SuiteStarted) if not started.only]
+    assert whole_runs == ["baseline", "working"]
     assert f"before your changes too:\n  {BOUNDARY}" in harness.logged(ToolResult)[-1].content
 
 
