@@ -14,6 +14,7 @@ from tests.verify.runs import run_in, statuses, syntax_errors
 pytestmark = [pytest.mark.large, pytest.mark.timeout(900)]
 
 NPM = ["ava@6", "tape@5", "tap@18", "jest@29", "mocha@10", "vitest@2", "typescript@5"]
+NPM += ["old-mocha@npm:mocha@6"]  # which refuses a second reporter
 DEBIAN = [
     *("maven", "default-jdk-headless", "junit4", "libsurefire-java", "gradle", "golang-go"),
     *("libmaven-compiler-plugin-java", "libmaven-resources-plugin-java"),
@@ -84,6 +85,7 @@ JAVASCRIPT = {
     "jest --bail -i": GLOBALS,
     "vitest run --globals --bail=1": GLOBALS,
     "mocha --bail": f"const test = it; {GLOBALS}",
+    "node_modules/old-mocha/bin/mocha -R dot -b": f"const test = it; {GLOBALS}",
     "node --test": f"const test = require('node:test'); {GLOBALS}",
     "ava --fail-fast": f"const test = require('ava'); {AVA}",
     "tape test/*.js": f"const test = require('tape'); {TAP}",

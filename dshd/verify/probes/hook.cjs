@@ -51,12 +51,14 @@ function addFlags(...flags) {
   argv.splice(end < 0 ? argv.length : end, 0, ...flags);
 }
 
-// Some runners make a list of a flag that is given twice, so the project's own goes.
-function neverBail(flag) {
-  const at = argv.findIndex((word) => /^(-b|--bail|--fail-fast)(=|$)/.test(word));
-  if (at > 0) argv.splice(at, /^(\d+|true)$/.test(argv[at + 1]) ? 2 : 1);
+// Some runners make a list of a flag that is given twice, or refuse it, so the project's own goes.
+function replaceFlag(names, flag, value) {
+  const at = argv.findIndex((word) => names.includes(word.split("=")[0]));
+  if (at > 0) argv.splice(at, !argv[at].includes("=") && value.test(argv[at + 1]) ? 2 : 1);
   addFlags(flag);
 }
+
+const neverBail = (flag) => replaceFlag(["-b", "--bail", "--fail-fast"], flag, /^(\d+|true)$/);
 
 // Names the wanted files, unless the command may name some itself: more names would add tests.
 function nameFiles(pattern) {
@@ -135,7 +137,8 @@ function turnOnReport() {
     nameTitles();
   } else if (runner === "mocha") {
     claim("cases");
-    addFlags(`--reporter=${probe("mocha.cjs")}`, "--no-bail");
+    neverBail("--no-bail");
+    replaceFlag(["-R", "--reporter"], `--reporter=${probe("mocha.cjs")}`, /./);
   } else if (runner === "ava") {
     claim("cases");
     require("./ava.cjs");
