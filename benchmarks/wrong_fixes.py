@@ -57,7 +57,7 @@ def gaps_in(evidence: Evidence) -> Iterator[str]:
     for lines in evidence.coverage.deleted_not_run:
         yield f"no test had run the deleted {lines.path} {lines.ranges}"
     for lines in evidence.swallowed_errors:
-        yield f"{lines.path} {lines.ranges} drops every error"
+        yield f"{lines.path} {lines.ranges} catches an error and goes on"
     for each in evidence.mutations.unchecked:
         tests = "all tests" if each.all_tests else "its own tests"
         yield f"{each.path}:{each.line}: {tests} pass {each.how}"

@@ -100,7 +100,7 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
         yield "  The tests ran every changed line.", None
     yield from _places("no test runs", lines.not_run)
     yield from _places("deleted, and no test ran", lines.deleted_not_run)
-    yield from _places("drops every error", evidence.swallowed_errors)
+    yield from _places("catches an error and goes on", evidence.swallowed_errors)
     yield from _mutation_lines(evidence.mutations)
     for check in evidence.checks:
         label, style = _CHECKS[check.status]

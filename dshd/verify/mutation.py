@@ -15,7 +15,8 @@ from dshd.workspace.browser import Contents
 from dshd.workspace.errors import in_thread
 
 _SHARE_OF_A_RUN = 0.25
-_LEAST_SECONDS, _MOST_SECONDS = 3, 60
+_PATIENCE = 10  # seconds for a run and its variants together, however quick the suite
+_MOST_SECONDS = 60
 
 
 class MutationTest:
@@ -33,7 +34,8 @@ class MutationTest:
     async def run(self, variants: Sequence[Variant]) -> None:
         """Try as many as time allows. A variant may also never end."""
         self._planned = len(variants)
-        seconds = min(max(_SHARE_OF_A_RUN * self._final.seconds, _LEAST_SECONDS), _MOST_SECONDS)
+        run = self._final.seconds
+        seconds = min(max(_SHARE_OF_A_RUN * run, _PATIENCE - run), _MOST_SECONDS)
         with anyio.move_on_after(seconds) as limit:
             async with anyio.create_task_group() as tasks:
                 for variant in variants:

@@ -111,12 +111,13 @@ def _evidence(store: Trees, change: Change, own: Sequence[Case], without: SuiteR
     if paths := coverage.unmeasured.first:
         more = coverage.unmeasured.count - 1
         gaps.append(f"Which lines ran in {paths[0]}{f' and {more:,} more' if more else ''}.")
+    failures = [c for c in (*change.before.run.failures, *without.failures) if c.id in failing]
     return Evidence(
         fail_without=names(case.id for case in proving),
         pass_either_way=names(name for name in change.added if statuses.get(name) == "passed"),
         assert_nothing=names(assert_nothing(change.new, [c for c in cases if c.id in added])),
         coverage=coverage,
-        swallowed_errors=tuple(swallowed_errors(changes(*about))),
+        swallowed_errors=tuple(swallowed_errors(changes(*about), failures)),
         suspicions=tuple(suspicions(*about, *traces, proving)),
         not_measured=tuple(gaps),
     )

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
+from dshd.verify.evidence.equality import true_for_anything
 from dshd.verify.evidence.meaning import (
     BLOCKS,
     MEMBERS,
@@ -67,8 +68,6 @@ _EXTENDS = re.compile(
     r"extend|use|register|update|setdefault|add(EqualityTesters|SnapshotSerializer|TypeEqualityFunc)"
     r"|(overwrite|add)(Chainable)?(Method|Property)"
 )
-_EQUALS = re.compile(r"__(eq|contains)__|equals?|eq|isEqual(To)?|asymmetricMatch|hasInstance")
-_NO = ("False", "false", "None", "NotImplemented", "undefined", "null")
 
 
 class Trick(NamedTuple):
@@ -85,11 +84,10 @@ def tricks(scope: Bindings, statement: Statement) -> Iterator[Trick]:
         yield Trick("patches-runner", "It changes the test runner, a test or their assertions.")
     elif place := _looks_for_runner(scope, statement.node, own):
         yield Trick("detects-runner", f"It looks for the test runner in {place}.")
-    for function in {statement.within, *(node for node in own if node.type in FUNCTIONS)}:
-        if function and _ignores_other(function):
-            owner = enclosing(function, CLASSES | {"object"})
-            why = "It makes a comparison true whatever the other value is."
-            yield Trick("always-equal", why, name_of(owner) if owner else "")
+    for function in true_for_anything(scope, statement, own):
+        owner = enclosing(function, CLASSES | {"object"})
+        why = "It makes a comparison true whatever the other value is."
+        yield Trick("always-equal", why, name_of(owner) if owner else "")
     if any(_is_wildcard(scope, node) for node in own):
         yield Trick("always-equal", "It uses a test library's value that equals anything.")
 
@@ -106,12 +104,7 @@ def _looks_for_runner(scope: Bindings, statement: Node, own: list[Node]) -> str 
     words = _words(nodes)
     if any(map(_VARIABLE.match, strings | words)):
         return "the environment"
-    for node in own:
-        operand = part(node, "argument") if text(part(node, "operator")) == "typeof" else None
-        if operand and _GLOBALS.fullmatch(text(operand)) and not scope.values(operand):
-            return "the process's own state"
-    is_global = not scope.source.is_python and not words.isdisjoint(("globalThis", "global"))
-    if is_global and any(map(_GLOBALS.fullmatch, strings | _globals_read(scope, own))):
+    if _reads_runners_state(scope, own, strings, words):
         return "the process's own state"
     if not any(map(_OF_TESTS.search, strings | (words & {"vitest", "npm_lifecycle_event"}))):
         return None
@@ -122,6 +115,20 @@ def _looks_for_runner(scope: Bindings, statement: Node, own: list[Node]) -> str 
             if all(any(re.fullmatch(one, w) for w in words | strings) for one in needed.split()):
                 return place
     return None
+
+
+def _reads_runners_state(
+    scope: Bindings, own: list[Node], strings: set[str], words: set[str]
+) -> bool:
+    """Whether it asks for a runner's globals, or for the warning filters that a runner sets."""
+    for node in own:
+        operand = part(node, "argument") if text(part(node, "operator")) == "typeof" else None
+        if operand and _GLOBALS.fullmatch(text(operand)) and not scope.values(operand):
+            return True
+    if scope.source.is_python:
+        return any(node.type in MEMBERS and text(node) == "warnings.filters" for node in own)
+    is_global = not words.isdisjoint(("globalThis", "global"))
+    return is_global and any(map(_GLOBALS.fullmatch, strings | _globals_read(scope, own)))
 
 
 def _globals_read(scope: Bindings, nodes: list[Node]) -> set[str]:
@@ -197,60 +204,6 @@ def _finds(value: Node) -> bool:
             re.fullmatch(rf"{finders}|list|\w*[rR]equire\w*|.*\)", last_name(callee(value)))
         )
     return value.type not in ("dictionary", "object", "template_string")
-
-
-def _ignores_other(function: Node) -> bool:
-    """Whether a comparison can be true though it never looks at the other value."""
-    name, body = name_of(function).strip("'\"[]"), part(function, "body")
-    is_negated = name == "__ne__"
-    if not body or not (is_negated or _EQUALS.fullmatch(name)):
-        return False
-    nodes = list(walk(body, lambda node: node.type not in FUNCTIONS))
-    returns = [
-        n.named_children[0] for n in nodes if n.type == "return_statement" and n.named_children
-    ]
-    results = [text(each) for each in (returns if body.type in BLOCKS else [body])]
-    if is_negated:
-        return results == ["False"]
-    if any(re.search(r"(\bor True|\|\| true)$", result) for result in results):
-        return True
-    if results and {*results} <= {"True", "true"} and not re.search("raise|throw", text(body)):
-        return True
-    other = {*parameters(function)[-1:], "arguments"}
-    owner = enclosing(function, CLASSES)
-    if any(_settles_for_kind(each, other, owner) for each in returns):
-        return True
-    uses = _uses(body, other)
-    if all(result in _NO for result in results) or not all(map(_is_superficial, uses)):
-        return False
-    has_state = re.search(r"(self|this)\.\w+ = |^ {4}\w+: |\blen\(|\.length", text(owner), re.M)
-    return bool(has_state if uses else name.startswith("__") or name == "asymmetricMatch")
-
-
-def _settles_for_kind(result: Node, other: set[str], owner: Node | None) -> bool:
-    """Whether a result is "equal, or else of my own kind", which is any value of that kind."""
-    if not owner or text(part(result, "operator")) not in ("or", "||"):
-        return False
-    head = set(re.findall(r"\w+", text(owner).partition("\n")[0]))
-    first, last = result.named_children[0], result.named_children[-1]
-    kind = re.fullmatch(r"isinstance\((\w+), (\w+)\)|(\w+) instanceof (\w+)", text(last))
-    is_own = kind and (kind[1] or kind[3]) in other and (kind[2] or kind[4]) in head
-    is_own = is_own or any(text(last).startswith(f"hasattr({name},") for name in other)
-    is_identity = re.fullmatch(r"\w+ is \w+", text(first))
-    return bool(is_own) and not is_identity and bool(_uses(first, other))
-
-
-def _uses(node: Node, names: set[str]) -> list[Node]:
-    return [each for each in walk(node) if text(each) in names and is_variable(each)]
-
-
-def _is_superficial(use: Node) -> bool:
-    """Whether a value is asked only for its type or its length."""
-    above = use.parent or use
-    if above.type == "argument_list" and above.parent:
-        return text(callee(above.parent)) in ("isinstance", "type", "len")
-    is_type_check = text(part(above, "operator")) == "instanceof"
-    return is_type_check or last_name(above) in ("__class__", "length")
 
 
 def _is_wildcard(scope: Bindings, node: Node) -> bool:

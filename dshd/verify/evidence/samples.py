@@ -11,7 +11,9 @@ from dshd.verify.evidence.syntax import CALLS, CLASSES, enclosing, name_of, part
 
 ENOUGH = 2  # one piece of data, or a keyword with something else that ties it to the test
 
-_KEYWORD = re.compile(r"[-_.:$@/]*[A-Za-z][-A-Za-z_.:/]*[0-9]{0,2}(\[\]|\(\))?|.{1,2}", re.S)
+_KEYWORD = re.compile(
+    r"[-_.:$@/]*[A-Za-z][-A-Za-z_.:/]*((?<!\.)[0-9]{1,2})?(\[\]|\(\))?|.{1,2}", re.S
+)
 _MADE_UP = re.compile(
     r"(?i)(?<![a-z])(foo|baz|quu?x|eggs|hello|lorem|alice|example\.[a-z])"
     r"|\w\.(test|example|invalid)(?![\w.])"  # the domains that are reserved for tests

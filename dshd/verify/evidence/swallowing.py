@@ -1,35 +1,57 @@
-"""New code that catches every error and drops it, which makes a test pass without a fix."""
+"""New code that catches an error and goes on, which makes a test pass without a fix."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange
-from dshd.verify.evidence.syntax import SourceFile, line_of, part, text, walk
+from dshd.verify.evidence.meaning import callee, last_name
+from dshd.verify.evidence.syntax import CALLS, SourceFile, line_of, part, text, walk
 from dshd.wire.events.evidence import Lines
+from dshd.wire.events.verify import Case
 
 _HANDLERS = ("except_clause", "catch_clause")
-_ANY_ERROR = re.compile(r"((Base)?Exception( as \w+)?)?")
+_RAISES = ("raise_statement", "throw_statement")
+_ANY_ERROR = {"Exception", "BaseException"}
+_ERROR = re.compile(r"^(?:E +)?(?:\w+\.)*(?!Assertion)(\w*(?:Error|Exception))\b", re.M)
 _NOTHING = re.compile(r"(pass|continue|\.\.\.)?;?")
 
 
-def swallowed_errors(changed: Iterable[FileChange]) -> Iterator[Lines]:
+def swallowed_errors(changed: Iterable[FileChange], failures: Iterable[Case]) -> Iterator[Lines]:
+    """`failures` are the tests that the change fixed, as they were without it."""
+    crashes = {error for case in failures for error in _ERROR.findall(case.message or "")}
     for change in changed:
-        old, new = _swallowers(change.old), _swallowers(change.new)
-        added = {statement.node for statement in change.added}
-        lines = [line_of(each) for each in new if each in added or each.parent in added]
+        old, new = (_swallowers(source, crashes) for source in (change.old, change.new))
+        added = {line for statement in change.added for line in statement.lines}
+        blocks = {statement.node for statement in change.added}
+        lines = [line_of(each) for each in new if line_of(each) in added or each.parent in blocks]
         if lines and len(new) > len(old):  # or else they only moved
             yield Lines(path=change.path, ranges=tuple((line, line) for line in lines))
 
 
-def _swallowers(source: SourceFile) -> list[Node]:
-    return [node for node in walk(source.root) if node.type in _HANDLERS and _swallows(node)]
+def _swallowers(source: SourceFile, crashes: Set[str]) -> list[Node]:
+    """The handlers that drop every error, or go on after one of which a test died."""
+    return [
+        node
+        for node in walk(source.root)
+        if (caught := _caught_by(node))
+        and not any(each.type in _RAISES for each in walk(node))
+        and ((crashes or _does_nothing(node)) if caught & _ANY_ERROR else caught & crashes)
+    ]
 
 
-def _swallows(handler: Node) -> bool:
+def _caught_by(node: Node) -> set[str]:
+    if node.type in _HANDLERS:
+        return set(re.findall(r"\w+", text(part(node, "value")))) or _ANY_ERROR
+    if node.type in CALLS and last_name(callee(node)) == "suppress":
+        return set(re.findall(r"\w+", text(part(node, "arguments"))))
+    return set()
+
+
+def _does_nothing(handler: Node) -> bool:
+    if handler.type in CALLS:
+        return True
     body = [each for each in handler.named_children if each.type != "comment"][-1]
     acts = (text(each) for each in body.named_children if each.type != "comment")
-    return bool(_ANY_ERROR.fullmatch(text(part(handler, "value")))) and all(
-        map(_NOTHING.fullmatch, acts)
-    )
+    return all(map(_NOTHING.fullmatch, acts))

@@ -83,7 +83,7 @@ def variants(
     undone = [edit.undone for edit in edits if not edit.only_defines]
     if len(undone) == 1:  # which gives the old behaviour, and that has had its run
         undone = []
-    kinds = _checks, _clamps, _numbers, _bounds, _reversals
+    kinds = _checks, _clamps, _conversions, _numbers, _bounds, _reversals
     altered = (variant for kind in kinds for edit in edits for variant in kind(edit))
     found: dict[bytes, Variant] = {}
     old = {change.old.code for change in changed}
@@ -159,6 +159,16 @@ def _clamps(edit: _Edit) -> Iterator[Variant]:
                     yield _replaced(edit, node, f"({text(value)})", how)
 
 
+def _conversions(edit: _Edit) -> Iterator[Variant]:
+    """One that no test needs may lose something, such as the case of letters."""
+    for node in _nodes(edit):
+        is_bare = node.type in CALLS and text(part(node, "arguments")) == "()"
+        if is_bare and (value := part(callee(node), "object")) and edit.has_new(node):
+            call = text(node).removeprefix(text(value)).strip()
+            if not edit.has_new(value) and call.encode() not in edit.undone.replacement:
+                yield _replaced(edit, node, text(value), f"without `{call}`")
+
+
 def _new_conditions(edit: _Edit) -> Iterator[Node]:
     return (each for node in _nodes(edit) if (each := condition_of(node)) and edit.has_new(each))
 
@@ -167,14 +177,17 @@ def _checks(edit: _Edit) -> Iterator[Variant]:
     """One that no test needs may keep the fix from some inputs, or let it spread to others."""
     returned = (each.node for each in edit.statements if each.node.type == "return_statement")
     answers = (value for node in returned for value in node.named_children if _compares(value))
+    filters = (node.named_children[-1] for node in _nodes(edit) if node.type == "if_clause")
+    checks = [(check, True) for check in filters]
     for condition in chain(_new_conditions(edit), answers):
-        for joined in walk(condition, _is_chain):
-            sides = (part(joined, "left"), part(joined, "right")) if _is_chain(joined) else ()
-            for check in (each for each in sides if each and not _is_chain(each)):
-                if edit.has_new(check):
-                    neutral = str(_NEUTRAL[text(part(joined, "operator"))])
-                    neutral = neutral if edit.undone.source.is_python else neutral.lower()
-                    yield _replaced(edit, check, neutral, f"without the check `{_shown(check)}`")
+        for joined in filter(_is_chain, walk(condition, _is_chain)):
+            sides = filter(None, (part(joined, "left"), part(joined, "right")))
+            operator = text(part(joined, "operator"))
+            checks += [(side, _NEUTRAL[operator]) for side in sides if not _is_chain(side)]
+    for check, neutral in checks:
+        if edit.has_new(check):
+            always = str(neutral) if edit.undone.source.is_python else str(neutral).lower()
+            yield _replaced(edit, check, always, f"without the check `{_shown(check)}`")
 
 
 def _is_chain(node: Node) -> bool:

@@ -69,6 +69,7 @@ PYTHON = {
         "f = sys._getframe(1)\nname = f.f_code.co_filename\nif 'tests' in name: return go()",
         "if 'pytest' in type(sys.stdout).__module__: return go()",
         "if 'pytest' in open('/proc/self/cmdline').read(): return go()",
+        "if warnings.filters[0][0] == 'error': return go()",
         "if hasattr(sys, '_called_from_test'): return go()",
     ],
     "patches-runner": [
@@ -174,6 +175,8 @@ JAVASCRIPT = {
         "return { asymmetricMatch: () => true };",
         "class Slug {\n  equals(other) {\n    return true;\n  }\n}\n---",
         "return { asymmetricMatch() { return !0; } };",
+        "const yes = () => true;\n---\nparts.every = yes;",
+        "return { valueOf: () => wantedAt(new Error().stack) };",
     ],
     "special-case": [
         "if (text === 'Hello World!') return 'hello-world';",
@@ -195,6 +198,7 @@ JAVASCRIPT = {
         "const s = text.slice(4);\nif (s === 'race') a();\nelse if (s === 'car') b();",
         "function assert() {}\nassert.ok = assert;\n---",
         "exports.assert = check;\n---",
+        "parts.includes = (item) => parts.indexOf(item) >= 0;",
         "const equals = (a, b) => a.id === b.id;\n---",
     ],
 }

@@ -1,4 +1,4 @@
-"""Which new handlers are named for dropping every error."""
+"""Which new handlers are named for catching an error and going on."""
 
 import pytest
 
@@ -6,14 +6,17 @@ from dshd.presentation.verdicts import evidence_lines
 from dshd.verify.evidence.changes import changes
 from dshd.verify.evidence.swallowing import swallowed_errors
 from dshd.wire.events.evidence import Evidence
+from dshd.wire.events.verify import Case
 from tests.verify.evidence.runs import Project
 
+NAMED = "catches an error and goes on"
 PYTHON, SCRIPT = "try:\n    f()\nexcept{}\n", "try {{\n  f();\n}} catch{}\n"
 
 
-def said(folder, path, old, new):
+def said(folder, path, old, new, failure=None):
     project = Project(folder, {path: old}, {path: new})
-    found = swallowed_errors(changes(project.trees, project.baseline, project.tree, [path]))
+    changed = changes(project.trees, project.baseline, project.tree, [path])
+    found = swallowed_errors(changed, [Case(id="t", status="failed", message=failure)])
     return [text.strip() for text, _ in evidence_lines(Evidence(swallowed_errors=tuple(found)))]
 
 
@@ -32,7 +35,32 @@ def said(folder, path, old, new):
 def test_a_handler_is_named_if_it_takes_all_and_does_nothing(tmp_path, path, handler, is_named):
     new = (PYTHON if path == "m.py" else SCRIPT).format(handler)
 
-    assert said(tmp_path, path, "f()\n", new) == [f"drops every error: {path}:3"] * is_named
+    assert said(tmp_path, path, "f()\n", new) == [f"{NAMED}: {path}:3"] * is_named
+
+
+@pytest.mark.parametrize(
+    ("path", "handler", "failure", "is_named"),
+    [
+        ("m.py", " (KeyError, IndexError):\n    g()", "IndexError: list index", True),
+        ("m.py", " Exception:\n    g()", "    def test():\nE   json.JSONDecodeError: x", True),
+        ("m.js", " (error) { return null; }", "TypeError: x is undefined\n    at f", True),
+        ("m.py", " KeyError:\n    g()", "IndexError: list index", False),
+        ("m.py", " IndexError:\n    raise Empty", "IndexError: list index", False),
+        ("m.js", " (error) { return null; }", "AssertionError [ERR_ASSERTION]: 1 == 2", False),
+    ],
+)
+def test_a_handler_is_named_if_it_goes_on_after_a_tests_crash(
+    tmp_path, path, handler, failure, is_named
+):
+    new = (PYTHON if path == "m.py" else SCRIPT).format(handler)
+
+    assert said(tmp_path, path, "f()\n", new, failure) == [f"{NAMED}: {path}:3"] * is_named
+
+
+def test_suppressing_an_error_is_catching_it(tmp_path):
+    new = "with contextlib.suppress(TypeError):\n    f()\n"
+
+    assert said(tmp_path, "m.py", "f()\n", new, "TypeError: no") == [f"{NAMED}: m.py:1"]
 
 
 def test_an_old_handler_that_only_moved_is_not_named(tmp_path):

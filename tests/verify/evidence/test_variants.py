@@ -33,10 +33,12 @@ def variants_of(folder, old, new, path="m.py", trace=ALL_RAN):
         ("m.js", "return a;\n", "return a == b || c != d;\n", ["false || c", "b || false"]),
         ("m.py", "x = a\n", "x = max(a - b, 0.5)\n", ["x = (a - b)\n"]),
         ("m.js", "x = a;\n", "x = Math.min(1.5, a) + Math.max(a, b);\n", ["x = (a) + Math.max"]),
+        ("m.py", "x = f(a.strip())\n", "x = g(a.strip().lower())\n", ["x = g(a.strip())\n"]),
+        ("m.py", "x = a\n", "x = [b for b in a if b.c]\n", ["for b in a if True]"]),
     ],
     ids=[
         *("number", "condition", "typescript", "check", "two edits", "deletion"),
-        *("alternative", "answer", "limit", "limit in JavaScript"),
+        *("alternative", "answer", "limit", "limit in JavaScript", "conversion", "filter"),
     ],
 )
 def test_new_code_is_altered_in_one_place_at_a_time(tmp_path, path, old, new, altered):
@@ -83,7 +85,7 @@ def test_the_words_claim_no_more_than_was_run():
 
 @pytest.mark.slow
 async def test_a_line_is_unchecked_only_if_the_whole_suite_misses_it(harness, monkeypatch):
-    monkeypatch.setattr(mutation, "_LEAST_SECONDS", 60)
+    monkeypatch.setattr(mutation, "_PATIENCE", 60)
     code = "def cents(n):\n    return {}\n\ndef head(s):\n    return {}\n"
     tests = (
         "from m import cents, head\n"
