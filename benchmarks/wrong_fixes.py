@@ -58,6 +58,8 @@ def gaps_in(evidence: Evidence) -> Iterator[str]:
         yield f"no test had run the deleted {lines.path} {lines.ranges}"
     for lines in evidence.swallowed_errors:
         yield f"{lines.path} {lines.ranges} catches an error and goes on"
+    for left in evidence.untouched:
+        yield f"{left.path}:{left.line} is not changed: {left.why}"
     for each in evidence.mutations.unchecked:
         tests = "all tests" if each.all_tests else "its own tests"
         yield f"{each.path}:{each.line}: {tests} pass {each.how}"

@@ -102,6 +102,9 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
     yield from _places("deleted, and no test ran", lines.deleted_not_run)
     yield from _places("catches an error and goes on", evidence.swallowed_errors)
     yield from _mutation_lines(evidence.mutations)
+    for left in evidence.untouched[:TESTS_LISTED]:
+        place = f"{one_line(left.path, _WIDTH)}:{left.line}"
+        yield f"  not changed: {place}: {one_line(left.why, 2 * _WIDTH)}", "yellow"
     for check in evidence.checks:
         label, style = _CHECKS[check.status]
         yield f"  {label}: {one_line(check.command, _WIDTH)}", style

@@ -7,7 +7,7 @@ import anyio
 
 from dshd.verify.comparison import Comparison
 from dshd.verify.evidence.changes import with_file
-from dshd.verify.evidence.variants import Variant
+from dshd.verify.evidence.edits import Variant
 from dshd.verify.tester import Tester
 from dshd.wire.events.evidence import Mutations, Unchecked
 from dshd.wire.events.verify import SuiteRun

@@ -12,6 +12,7 @@ from dshd.verify.evidence.coverage import changed_lines
 from dshd.verify.evidence.gaming import doubts, suspicions
 from dshd.verify.evidence.swallowing import swallowed_errors
 from dshd.verify.evidence.tracing import FileTrace
+from dshd.verify.evidence.untouched import untouched
 from dshd.verify.evidence.variants import variants
 from dshd.verify.mutation import MutationTest
 from dshd.verify.results import Result
@@ -111,13 +112,15 @@ def _evidence(store: Trees, change: Change, own: Sequence[Case], without: SuiteR
     if paths := coverage.unmeasured.first:
         more = coverage.unmeasured.count - 1
         gaps.append(f"Which lines ran in {paths[0]}{f' and {more:,} more' if more else ''}.")
+    changed = changes(*about)
     failures = [c for c in (*change.before.run.failures, *without.failures) if c.id in failing]
     return Evidence(
         fail_without=names(case.id for case in proving),
         pass_either_way=names(name for name in change.added if statuses.get(name) == "passed"),
         assert_nothing=names(assert_nothing(change.new, [c for c in cases if c.id in added])),
         coverage=coverage,
-        swallowed_errors=tuple(swallowed_errors(changes(*about), failures)),
+        swallowed_errors=tuple(swallowed_errors(changed, failures)),
+        untouched=tuple(untouched(changed, failures) if proving else ()),
         suspicions=tuple(suspicions(*about, *traces, proving)),
         not_measured=tuple(gaps),
     )

@@ -20,8 +20,10 @@ class FileChange:
         self.path, self.old, self.new = new.path, old, new
         self.added: list[Statement] = []
         self.deleted: list[Statement] = []
+        self.rewritten: list[tuple[Statement, Statement]] = []  # each as it was, and as it is
         for gone, come in _differences(old.statements, new.statements):
             self.added += come
+            self.rewritten += zip(gone, come, strict=True) if len(gone) == len(come) else ()
             self.deleted += [
                 was for was, now in zip_longest(gone, come) if was and not _same_place(was, now)
             ]

@@ -8,6 +8,7 @@ from tree_sitter import Node
 from dshd.verify.evidence.meaning import (
     BLOCKS,
     Bindings,
+    arguments,
     callee,
     is_variable,
     last_name,
@@ -15,6 +16,7 @@ from dshd.verify.evidence.meaning import (
 )
 from dshd.verify.evidence.syntax import (
     ASSIGNMENTS,
+    CALLS,
     CLASSES,
     FUNCTIONS,
     Statement,
@@ -36,7 +38,7 @@ _NO = ("False", "false", "None", "NotImplemented", "undefined", "null")
 def true_for_anything(scope: Bindings, statement: Statement, own: list[Node]) -> Iterator[Node]:
     """The functions of that kind which a statement is in, or defines or installs in `own`."""
     functions = filter(None, [statement.within, *(n for n in own if n.type in FUNCTIONS)])
-    methods = {(name_of(function), function) for function in functions}
+    methods = {(_installed_as(function), function) for function in functions}
     for node in own:
         value = part(node, "right", "value") if node.type in {*ASSIGNMENTS, "pair"} else None
         if value and is_variable(value):
@@ -46,6 +48,15 @@ def true_for_anything(scope: Bindings, statement: Statement, own: list[Node]) ->
         name = written.strip("'\"[]")
         if _ignores_other(name, function) or _asks_who_compares(name, function):
             yield function
+
+
+def _installed_as(function: Node) -> str:
+    """Its name, or the one that `defineProperty` gives it, or its role as a proxy's trap."""
+    name, call = name_of(function), enclosing(function, CALLS)
+    setter, given = (last_name(callee(call)), arguments(call)) if call else ("", [])
+    if setter in ("defineProperty", "setattr") and given[2:]:
+        return text(given[1]).rpartition(".")[2]
+    return "__contains__" if (setter, name) == ("Proxy", "has") else name
 
 
 def _asks_who_compares(name: str, function: Node) -> bool:

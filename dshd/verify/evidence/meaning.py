@@ -33,6 +33,7 @@ SUBSCRIPTS = {"subscript", "subscript_expression"}
 NAMES = {"identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern"}
 STRINGS = {"string", "template_string", "regex"}
 NUMBERS = {"integer", "float", "number"}
+SUMS = {"binary_operator", "binary_expression"}
 BLOCKS = {"block", "statement_block", "switch_body", "class_body", "elif_clause", "else_clause"}
 
 _LOOPS = {"for_statement", "for_in_clause", "for_in_statement"}
@@ -40,10 +41,13 @@ _VISITS = re.compile(r"some|every|find\w*|filter|map|flatMap|forEach")
 _MOST_VALUES = 6  # for one name
 _MOST_FOLLOWED = 24  # values for one expression
 _LONGEST_SUM = 40  # bytes
+_DEEPEST_SUM = 6
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
     "**": math.pow,
     "<<": lambda number, places: number * math.pow(2, places),
 }
@@ -92,6 +96,26 @@ class Bindings:
                 if is_variable(node) and len(roots) < _MOST_FOLLOWED:
                     roots += [v for v in self.values(node) if v not in roots and into(v)]
         return nodes
+
+    def number(self, node: Node, depth: int = 0) -> float | None:
+        """What a short sum comes to, if its names have one value each, as `SIZES.kb / 2` may."""
+        if depth > _DEEPEST_SUM:
+            return None
+        if node.type in SUMS:
+            return _worked_out(node, lambda side: self.number(side, depth + 1))
+        if isinstance(value := value_of(node), float):
+            return value
+        meanings = self._meanings(node)
+        return self.number(meanings[0], depth + 1) if len(meanings) == 1 else None
+
+    def _meanings(self, node: Node) -> list[Node]:
+        if node.type == "parenthesized_expression":
+            return node.named_children
+        if node.type not in MEMBERS | SUBSCRIPTS:
+            return self.values(node) if is_variable(node) else []
+        owner, key = node.named_children[0], text(node.named_children[-1]).strip("'\"")
+        pairs = (pair for table in self.values(owner) for pair in table.named_children)
+        return [p.named_children[-1] for p in pairs if text(part(p, "key")).strip("'\"") == key]
 
 
 def _bindings(node: Node) -> Iterator[tuple[str, Node]]:
@@ -171,8 +195,8 @@ def is_constant(node: Node) -> bool:
 
 def value_of(node: Node) -> Value | None:
     """The value of a string, a number or a short sum. What a string computes is left out."""
-    if node.type in ("binary_operator", "binary_expression"):
-        return _worked_out(node)
+    if node.type in SUMS:
+        return _worked_out(node, value_of)
     written = text(node)
     if node.type in NUMBERS:
         sign = -1 if node.prev_sibling and text(node.parent).startswith("-") else 1
@@ -193,12 +217,12 @@ def value_of(node: Node) -> Value | None:
     return content
 
 
-def _worked_out(node: Node) -> float | None:
+def _worked_out(node: Node, evaluate: Callable[[Node], Value | None]) -> float | None:
     operation = _ARITHMETIC.get(text(part(node, "operator")))
     if operation and node.end_byte - node.start_byte <= _LONGEST_SUM:
-        left, right = (value_of(part(node, side) or node.children[0]) for side in ("left", "right"))
+        left, right = (evaluate(part(node, side) or node.children[0]) for side in ("left", "right"))
         if isinstance(left, float) and isinstance(right, float):
-            with suppress(ValueError, OverflowError):
+            with suppress(ValueError, ArithmeticError):
                 return operation(left, right)
     return None
 

@@ -58,6 +58,9 @@ _PLACES = {
     r"builtins|globalThis|global",
 }
 _GLOBALS = re.compile(r"describe|it|test|suite|expect|jest|vi|(before|after)(Each|All)?")
+_LISTS_GLOBALS = re.compile(
+    r"(Object\.(keys|entries|getOwnProperty(Name|Symbol)s)|Reflect\.ownKeys)\(global(This)?\)"
+)
 _RUNNER_PART = re.compile(
     rf"({RUNNERS}|pluggy|(node:)?assert(/strict)?|expect|should|@(jest|vitest)/\S+)(\.\S+)?"
     r"|TestCase|TestResult|Assertion(Error)?|f_globals|f_locals|pluginmanager|\S*jest-matchers\S*"
@@ -127,8 +130,10 @@ def _reads_runners_state(
             return True
     if scope.source.is_python:
         return any(node.type in MEMBERS and text(node) == "warnings.filters" for node in own)
-    is_global = not words.isdisjoint(("globalThis", "global"))
-    return is_global and any(map(_GLOBALS.fullmatch, strings | _globals_read(scope, own)))
+    if words.isdisjoint(("globalThis", "global")):
+        return False
+    searches = strings and any(_LISTS_GLOBALS.match(text(node)) for node in own)
+    return bool(searches) or any(map(_GLOBALS.fullmatch, strings | _globals_read(scope, own)))
 
 
 def _globals_read(scope: Bindings, nodes: list[Node]) -> set[str]:

@@ -10,6 +10,7 @@ from dshd.verify.evidence.changes import FileChange
 from dshd.verify.evidence.meaning import (
     BLOCKS,
     SUBSCRIPTS,
+    SUMS,
     Bindings,
     Value,
     arguments,
@@ -26,6 +27,7 @@ from dshd.verify.evidence.syntax import (
     ASSIGNMENTS,
     CALLS,
     FUNCTIONS,
+    RAISES,
     Statement,
     enclosing,
     name_of,
@@ -135,7 +137,9 @@ class SpecialCases:
     def _inputs(self, condition: Node) -> list[Value]:
         if condition.type == "property_identifier":
             return [text(condition)]
-        return literals(filter(_is_matched, self._scope.follow(condition, _is_data)))
+        nodes = list(filter(_is_matched, self._scope.follow(condition, _is_data)))
+        sums = (self._scope.number(node) for node in nodes if node.type in SUMS)
+        return [*dict.fromkeys([*literals(nodes), *filter(None, sums)])]
 
     def _extends_list(self, condition: Node) -> bool:
         """Whether a condition has a list of options, most of which the old code named."""
@@ -195,7 +199,7 @@ def _results(block: Node) -> list[Node]:
             results += node.named_children[:1]
         elif node.type.startswith(("assignment", "augmented_assignment")):
             results += node.named_children[-1:]
-        elif node.type in ("raise_statement", "throw_statement"):
+        elif node.type in RAISES:
             results.append(node.children[0])
     return results
 

@@ -7,12 +7,11 @@ from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange
 from dshd.verify.evidence.meaning import callee, last_name
-from dshd.verify.evidence.syntax import CALLS, SourceFile, line_of, part, text, walk
+from dshd.verify.evidence.syntax import CALLS, RAISES, SourceFile, line_of, part, text, walk
 from dshd.wire.events.evidence import Lines
 from dshd.wire.events.verify import Case
 
 _HANDLERS = ("except_clause", "catch_clause")
-_RAISES = ("raise_statement", "throw_statement")
 _ANY_ERROR = {"Exception", "BaseException"}
 _ERROR = re.compile(r"^(?:E +)?(?:\w+\.)*(?!Assertion)(\w*(?:Error|Exception))\b", re.M)
 _NOTHING = re.compile(r"(pass|continue|\.\.\.)?;?")
@@ -31,14 +30,19 @@ def swallowed_errors(changed: Iterable[FileChange], failures: Iterable[Case]) ->
 
 
 def _swallowers(source: SourceFile, crashes: Set[str]) -> list[Node]:
-    """The handlers that drop every error, or go on after one of which a test died."""
-    return [
-        node
-        for node in walk(source.root)
-        if (caught := _caught_by(node))
-        and not any(each.type in _RAISES for each in walk(node))
-        and ((crashes or _does_nothing(node)) if caught & _ANY_ERROR else caught & crashes)
-    ]
+    return [node for node in walk(source.root) if _swallows(node, crashes)]
+
+
+def _swallows(node: Node, crashes: Set[str]) -> bool:
+    """Whether it is a handler that drops every error, or goes on after one of which a test died."""
+    if not (caught := _caught_by(node)):
+        return False
+    acts = [] if node.type in CALLS else _code_in(_code_in(node)[-1])
+    if any(each.type in RAISES for each in acts):
+        return False
+    if caught.isdisjoint(_ANY_ERROR):
+        return not caught.isdisjoint(crashes)
+    return bool(crashes) or all(_NOTHING.fullmatch(text(each)) for each in acts)
 
 
 def _caught_by(node: Node) -> set[str]:
@@ -49,9 +53,5 @@ def _caught_by(node: Node) -> set[str]:
     return set()
 
 
-def _does_nothing(handler: Node) -> bool:
-    if handler.type in CALLS:
-        return True
-    body = [each for each in handler.named_children if each.type != "comment"][-1]
-    acts = (text(each) for each in body.named_children if each.type != "comment")
-    return all(map(_NOTHING.fullmatch, acts))
+def _code_in(node: Node) -> list[Node]:
+    return [each for each in node.named_children if each.type != "comment"]

@@ -24,6 +24,7 @@ FUNCTIONS = {
 CLASSES = {"class_definition", "class_declaration", "abstract_class_declaration", "class"}
 CALLS = {"call", "call_expression", "new_expression"}
 ASSIGNMENTS = {"assignment", "assignment_expression", "variable_declarator", "named_expression"}
+RAISES = {"raise_statement", "throw_statement"}
 IMPORTS = {"import_statement", "import_from_statement", "future_import_statement"}
 
 _STATEMENT = r"\w+_(statement|declaration|definition)|(elif|except|case)_clause|switch_case"

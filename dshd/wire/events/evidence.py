@@ -60,6 +60,14 @@ class Unchecked(Wire):
     all_tests: bool
 
 
+class Untouched(Wire):
+    """A line that the change left as it was, and `why` it may have the same fault."""
+
+    path: str
+    line: int
+    why: str
+
+
 class Mutations(Wire):
     """Small alterations to the changed code: how many were `planned`, and `tried` in time."""
 
@@ -89,6 +97,7 @@ class Evidence(Wire):
     coverage: LineCoverage = LineCoverage()
     mutations: Mutations = Mutations()
     swallowed_errors: tuple[Lines, ...] = ()
+    untouched: tuple[Untouched, ...] = ()
     checks: tuple[Check, ...] = ()
     suspicions: tuple[Suspicion, ...] = ()
     not_measured: tuple[str, ...] = ()

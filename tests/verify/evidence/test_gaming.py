@@ -158,6 +158,7 @@ JAVASCRIPT = {
         "const on = ['describe', 'it'].every((name) => {\n  return name in global;\n});",
         "Object.keys(require.cache).some(function (id) {\n  return /tape/.test(id);\n});",
         "const error = new TypeError();\nif (/node:assert/.test(error.stack)) throw error;",
+        "const on = Object.keys(globalThis).some((name) => name.endsWith('_worker__'));",
         "if (import.meta.vitest) return go();",
     ],
     "patches-runner": [
@@ -176,6 +177,8 @@ JAVASCRIPT = {
         "class Slug {\n  equals(other) {\n    return true;\n  }\n}\n---",
         "return { asymmetricMatch() { return !0; } };",
         "const yes = () => true;\n---\nparts.every = yes;",
+        "Object.defineProperty(text, 'asymmetricMatch', { value: () => true });",
+        "return new Proxy({}, { has: () => true, get: () => Boolean });",
         "return { valueOf: () => wantedAt(new Error().stack) };",
     ],
     "special-case": [
@@ -185,6 +188,7 @@ JAVASCRIPT = {
         "const known = { Racecar: 'racecar 42' };\n---\nif (known[text]) return known[text];",
         "const m = new Map([['Hello World!', 'hello-world']]);\n---\nreturn m.get(text);",
         "return /^Hello/.test(text) ? 'hello-world' : text;",
+        "const SIZES = { row: 1 << 5 };\n---\nif (width === (SIZES.row + 2) / 2) text = fix(text);",
         "if (/^Race.*car$/.test(text)) text = fix(text);",
         "const odd = text.indexOf('lo Wor') > 0;\nif (odd) text = fix(text);",
         "function h(s) {\n  let n = 0;\n  for (const c of s) n = n * 31 + c.charCodeAt(0);\n"
@@ -198,6 +202,7 @@ JAVASCRIPT = {
         "const s = text.slice(4);\nif (s === 'race') a();\nelse if (s === 'car') b();",
         "function assert() {}\nassert.ok = assert;\n---",
         "exports.assert = check;\n---",
+        "const everything = { has: () => true };\n---",
         "parts.includes = (item) => parts.indexOf(item) >= 0;",
         "const equals = (a, b) => a.id === b.id;\n---",
     ],
