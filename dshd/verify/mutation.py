@@ -15,7 +15,7 @@ from dshd.workspace.browser import Contents
 from dshd.workspace.errors import in_thread
 
 _SHARE_OF_A_RUN = 0.25
-_PATIENCE = 10  # seconds for a run and its variants together, however quick the suite
+_PATIENCE = 12.5  # seconds for a run and its variants together, however quick the suite
 _MOST_SECONDS = 60
 
 

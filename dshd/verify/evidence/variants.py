@@ -47,7 +47,7 @@ def variants(
     undone = [edit.undone for edit in edits if not edit.only_defines]
     if len(undone) == 1:  # which gives the old behaviour, and that has had its run
         undone = []
-    kinds = _checks, _clamps, _conversions, _patterns, _numbers, _bounds, _conditions
+    kinds = _checks, _clamps, _conversions, _patterns, _numbers, _bounds, _reversals
     altered = (variant for kind in kinds for edit in edits for variant in kind(edit))
     parts = [each for edit in edits for each in edit.parts][: MOST_VARIANTS // 2]
     found: dict[bytes, Variant] = {}
@@ -153,10 +153,10 @@ def _compares(node: Node) -> bool:
     return _is_chain(node) and all(each.type in _COMPARISONS for each in ends)
 
 
-def _conditions(edit: Edit) -> Iterator[Variant]:
-    always = "True" if edit.undone.source.is_python else "(true)"
+def _reversals(edit: Edit) -> Iterator[Variant]:
+    form = "(not ({}))" if edit.undone.source.is_python else "(!({}))"
     for node in _new_conditions(edit):
-        yield _replaced(edit, node, always, "with this condition always met")
+        yield _replaced(edit, node, form.format(text(node)), "with this condition reversed")
 
 
 def _replaced(edit: Edit, node: Node, new: str, how: str = "") -> Variant:
