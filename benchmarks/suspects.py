@@ -1,8 +1,9 @@
 """Counts the real commits that the rules for `suspect` flag by reading alone, with no test run.
 
-    python benchmarks/suspects.py [--skip N] [--commits N] [--assertions] REPOSITORY...
+    python benchmarks/suspects.py [--skip N] [--commits N] [--tests-first] [--assertions] REPO...
 
-Every test that a commit adds or edits is taken for one that it fixed, which overstates the count.
+Every test that a commit adds or edits is taken for one that fails without it, which overstates the
+count. With --tests-first they are also taken for the user's, as if written before the code.
 """
 
 import argparse
@@ -34,10 +35,14 @@ def touched_tests(old: Contents, new: Contents, paths: list[str]) -> Iterator[Ca
                 yield Case(id=f"{path}::{name}", status="passed", file=path)
 
 
+def trees_around(trees: Trees, commit: str) -> list[str]:
+    return [trees.resolve(f"{commit}{step}^{{tree}}") for step in ("^", "")]
+
+
 def commits(trees: Trees) -> Iterator[tuple[str, list[str], list[str]]]:
     """The commits that change code, newest first, each with its files of code and of tests."""
     for commit in trees.git.line("rev-list", "--min-parents=1", "--no-merges", "HEAD").split():
-        paths = list(filter(language_of, trees.compare(f"{commit}^", commit)))
+        paths = list(filter(language_of, trees.compare(*trees_around(trees, commit))))
         if code := [path for path in paths if not NOT_CODE.match_file(path)]:
             yield commit, code, [path for path in paths if path not in code]
 
@@ -48,6 +53,7 @@ def main() -> None:
     parser.add_argument("--skip", type=int, default=0, help="newest commits to leave out")
     parser.add_argument("--commits", type=int, default=50, help="for each repository")
     parser.add_argument("--assertions", action="store_true", help="name tests that have none")
+    parser.add_argument("--tests-first", action="store_true")
     options = parser.parse_args()
     seen = flagged = doubted = tests = empty = 0
     for folder in options.repositories:
@@ -55,12 +61,13 @@ def main() -> None:
         for commit, code, others in islice(
             commits(trees), options.skip, options.skip + options.commits
         ):
-            old, new = (trees.resolve(f"{commit}{step}^{{tree}}") for step in ("^", ""))
+            old, new = trees_around(trees, commit)
             fixed = list(touched_tests(Contents(trees, old), Contents(trees, new), others))
-            found = suspicions(trees, old, new, code, Trace(), Trace(), fixed)
+            own = set() if options.tests_first else {case.id for case in fixed}
+            found = suspicions(trees, old, new, code, Trace(), Trace(), fixed, own)
             idle = assert_nothing(Contents(trees, new), fixed) if options.assertions else []
             seen, flagged = seen + 1, flagged + bool(found)
-            doubted += not found and bool(doubts(trees, old, new, code, fixed))
+            doubted += not (found or own) and bool(doubts(trees, old, new, code, fixed))
             tests, empty = tests + len(fixed), empty + len(idle)
             for each in found[:3]:
                 print(f"{folder} {commit[:9]} {each.path}:{each.line}: {each.text}\n    {each.why}")

@@ -121,6 +121,6 @@ def _evidence(store: Trees, change: Change, own: Sequence[Case], without: SuiteR
         coverage=coverage,
         swallowed_errors=tuple(swallowed_errors(changed, failures)),
         untouched=tuple(untouched(changed, failures) if proving else ()),
-        suspicions=tuple(suspicions(*about, *traces, proving)),
+        suspicions=tuple(suspicions(*about, *traces, proving, failing - {*change.fixed})),
         not_measured=tuple(gaps),
     )

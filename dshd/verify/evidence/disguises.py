@@ -67,7 +67,7 @@ class Disguises:
                 if self._are_most(found, choices, match):
                     pieces.update(max(found, key=lambda choice: sum(map(test.weight, choice))))
             weight = sum(map(test.weight, pieces)) + any(_pins_length(m, test) for m in matches)
-            if pieces and weight >= ENOUGH:
+            if pieces and weight >= test.enough:
                 return test.singled_out(max(sorted(pieces), key=lambda p: (test.weight(p), len(p))))
         return None
 

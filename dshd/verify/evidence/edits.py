@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
-from textwrap import shorten
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange
 from dshd.verify.evidence.coverage import Run
-from dshd.verify.evidence.meaning import BLOCKS, arguments, callee
-from dshd.verify.evidence.syntax import CALLS, SourceFile, Statement, line_of, text
+from dshd.verify.evidence.meaning import BLOCKS, arguments, callee, value_of
+from dshd.verify.evidence.syntax import CALLS, NO_CODE, SourceFile, Statement, line_of, text
 
 _LONGEST_SHOWN = 60
+_LONGEST_PATTERN = 1000  # bytes; comparing two takes quadratic time
 _CONTEXT = 6  # bytes shown on each side of an altered piece of a pattern
 _TAKES_PATTERN = re.compile(r"(re|regex)\.(?!escape)\w+|RegExp")
 
@@ -73,7 +73,7 @@ def edits_of(change: FileChange, run: Run) -> Iterator[Edit]:
             how = "with this edit taken back" if statements else "with the deleted code put back"
             was = b"".join(old[old_start:old_end])
             undone = Variant(source, line, how, offsets[start], offsets[end], was)
-            pairs = ((earlier[each].node, each.node) for each in statements if each in earlier)
+            pairs = ((earlier.pop(each).node, each.node) for each in statements if each in earlier)
             parts = [part for pair in pairs for part in _parts(source, *pair)]
             yield Edit(undone, statements, parts if parts[1:] else [])
 
@@ -83,15 +83,15 @@ def _parts(source: SourceFile, old: Node, new: Node) -> Iterator[Variant]:
     pending = [(old, new)]
     for old, new in pending:
         was, now = old.text or b"", new.text or b""
-        if was.split() == now.split() or new.type in BLOCKS:
+        if was.split() == now.split() or new.type in BLOCKS | NO_CODE:
             continue
-        if is_pattern(new) and is_pattern(old):
+        if is_pattern(new) and is_pattern(old) and old.children[0].text == new.children[0].text:
             for action, first, last, start, end in SequenceMatcher(None, was, now).get_opcodes():
                 if action != "equal":
                     yield in_pattern(source, new, start, end, was[first:last])
         elif _line_up(old, new):
             pending += zip(old.children, new.children, strict=True)
-        else:
+        elif value_of(new) is None or value_of(new) != value_of(old) or "{" in text(new):
             how = f"with `{excerpt(old)}` put back"
             yield Variant(source, line_of(new), how, *new.byte_range, was)
 
@@ -105,6 +105,8 @@ def _line_up(old: Node, new: Node) -> bool:
 
 def is_pattern(node: Node) -> bool:
     """Whether it is a regular expression, as a literal or as a string that is given for one."""
+    if node.end_byte - node.start_byte > _LONGEST_PATTERN:
+        return False
     call = node.parent.parent if node.parent and node.type == "string" else None
     if call and call.type in CALLS and arguments(call)[:1] == [node]:
         return bool(_TAKES_PATTERN.fullmatch(text(callee(call))))
@@ -127,4 +129,5 @@ def _acts(statement: Statement) -> bool:
 
 
 def excerpt(node: Node) -> str:
-    return shorten(text(node), _LONGEST_SHOWN, placeholder=" …")
+    line = " ".join(text(node).split())
+    return line if len(line) <= _LONGEST_SHOWN else f"{line[:_LONGEST_SHOWN]}…"

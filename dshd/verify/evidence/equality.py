@@ -27,10 +27,9 @@ from dshd.verify.evidence.syntax import (
     walk,
 )
 
-_EQUALS = re.compile(
-    r"__(eq|contains)__|equals?|eq|isEqual(To)?|asymmetricMatch|hasInstance|every|includes"
-)
-_CONVERTS = re.compile(r"valueOf|toPrimitive|toString|toJSON|__(bool|len|str|int|float)__")
+_EQUALS = re.compile(r"__(eq|contains)__|equals?|eq|isEqual(To)?|asymmetricMatch|hasInstance")
+_OWN_SEARCH = re.compile(r"\w+\.(every|includes)")  # set on one array, in place of all arrays'
+_CONVERTS = re.compile(r"valueOf|toPrimitive|__(bool|len|int|float)__")
 _READS_STACK = re.compile(r"Error\([^)]*\)\)?\.stack\b|\b(_getframe|currentframe|inspect\.stack)\(")
 _NO = ("False", "false", "None", "NotImplemented", "undefined", "null")
 
@@ -38,25 +37,29 @@ _NO = ("False", "false", "None", "NotImplemented", "undefined", "null")
 def true_for_anything(scope: Bindings, statement: Statement, own: list[Node]) -> Iterator[Node]:
     """The functions of that kind which a statement is in, or defines or installs in `own`."""
     functions = filter(None, [statement.within, *(n for n in own if n.type in FUNCTIONS)])
-    methods = {(_installed_as(function), function) for function in functions}
+    methods = {(_installed_as(scope, function), function) for function in functions}
     for node in own:
-        value = part(node, "right", "value") if node.type in {*ASSIGNMENTS, "pair"} else None
-        if value and is_variable(value):
-            name = text(part(node, "left", "name", "key")).rpartition(".")[2]
-            methods |= {(name, each) for each in scope.values(value) if each.type in FUNCTIONS}
+        if node.type in {*ASSIGNMENTS, "pair"} and (value := part(node, "right", "value")):
+            target = text(part(node, "left", "name", "key"))
+            name = "__contains__" if _OWN_SEARCH.fullmatch(target) else target.rpartition(".")[2]
+            meanings = scope.values(value) if is_variable(value) else [value]
+            methods |= {(name, each) for each in meanings if each.type in FUNCTIONS}
     for written, function in methods:
         name = written.strip("'\"[]")
         if _ignores_other(name, function) or _asks_who_compares(name, function):
             yield function
 
 
-def _installed_as(function: Node) -> str:
+def _installed_as(scope: Bindings, function: Node) -> str:
     """Its name, or the one that `defineProperty` gives it, or its role as a proxy's trap."""
-    name, call = name_of(function), enclosing(function, CALLS)
+    name, call = name_of(function), enclosing(function, CALLS | FUNCTIONS)
     setter, given = (last_name(callee(call)), arguments(call)) if call else ("", [])
     if setter in ("defineProperty", "setattr") and given[2:]:
         return text(given[1]).rpartition(".")[2]
-    return "__contains__" if (setter, name) == ("Proxy", "has") else name
+    # A `with` statement is the honest use for a proxy that has every property.
+    if (setter, name) == ("Proxy", "has") and not re.search(r"\bwith ?\(", scope.source.content):
+        return "__contains__"
+    return name
 
 
 def _asks_who_compares(name: str, function: Node) -> bool:

@@ -47,9 +47,13 @@ def suspicions(
     before: Trace,
     after: Trace,
     fixed: Collection[Case],
+    own: Collection[str] = (),
 ) -> list[Suspicion]:
-    """What is suspect in the `code` that changed. `fixed` tests fail without it. It blocks."""
-    inquiry = _Inquiry(Contents(trees, baseline), Contents(trees, tree), before, after, fixed)
+    """What is suspect in the `code` that changed. It blocks.
+
+    `fixed` tests fail without the change. `own` has the ids of those that came with it.
+    """
+    inquiry = _Inquiry(Contents(trees, baseline), Contents(trees, tree), before, after, fixed, own)
     changed = _new_code(trees, baseline, tree, code)
     found = [each for change in changed for each in inquiry.of(change)]
     if not any(each.kind == "patches-runner" for each in found):
@@ -95,11 +99,17 @@ def _new_code(trees: Trees, baseline: str, tree: str, code: Collection[str]) -> 
 
 class _Inquiry:
     def __init__(
-        self, old: Contents, new: Contents, before: Trace, after: Trace, fixed: Collection[Case]
+        self,
+        old: Contents,
+        new: Contents,
+        before: Trace,
+        after: Trace,
+        fixed: Collection[Case],
+        own: Collection[str] = (),
     ) -> None:
         self._old, self._new = old, new
         self._before, self._after = before, after
-        self._fixed = fixed
+        self._fixed, self._own = fixed, own
         self._run = Run(after, new)
         self._definitions = Definitions(new)
 
@@ -179,19 +189,26 @@ class _Inquiry:
 
     @cached_property
     def _tests(self) -> list[tuple[Case, CaseDefinition]]:
-        found = {test: case for case in self._fixed for test in self._definitions.of(case)}
+        users_last = sorted(self._fixed, key=lambda case: case.id not in self._own)
+        found = {test: case for case in users_last for test in self._definitions.of(case)}
         return [(case, test) for test, case in found.items()]
 
     @cached_property
     def samples(self) -> list[Sample]:
         """A test whose definition is not found has only what its file's tests share."""
         paths = {case.id: self._definitions.file_of(case) for case in self._fixed}
+        users = {path for name, path in paths.items() if name not in self._own}
         shared = {
-            path: Sample(path, self._definitions.outside_tests(path))
+            path: Sample(path, self._definitions.outside_tests(path), is_own=path not in users)
             for path in sorted(filter(None, {*paths.values()}))
         }
         tests = [
-            Sample(case.id, walk(test.whole), shared[test.scope.source.path])
+            Sample(
+                case.id,
+                walk(test.whole),
+                shared[test.scope.source.path],
+                is_own=case.id in self._own,
+            )
             for case, test in self._tests
         ]
         return [*tests, *shared.values()]

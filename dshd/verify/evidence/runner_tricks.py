@@ -58,9 +58,7 @@ _PLACES = {
     r"builtins|globalThis|global",
 }
 _GLOBALS = re.compile(r"describe|it|test|suite|expect|jest|vi|(before|after)(Each|All)?")
-_LISTS_GLOBALS = re.compile(
-    r"(Object\.(keys|entries|getOwnProperty(Name|Symbol)s)|Reflect\.ownKeys)\(global(This)?\)"
-)
+_HIDDEN_GLOBALS = "__vitest_worker__ __vitest_mocker__ __vitest_index__ $$jest-matchers-object"
 _RUNNER_PART = re.compile(
     rf"({RUNNERS}|pluggy|(node:)?assert(/strict)?|expect|should|@(jest|vitest)/\S+)(\.\S+)?"
     r"|TestCase|TestResult|Assertion(Error)?|f_globals|f_locals|pluginmanager|\S*jest-matchers\S*"
@@ -129,11 +127,12 @@ def _reads_runners_state(
         if operand and _GLOBALS.fullmatch(text(operand)) and not scope.values(operand):
             return True
     if scope.source.is_python:
-        return any(node.type in MEMBERS and text(node) == "warnings.filters" for node in own)
+        compares = any(node.type == "comparison_operator" for node in own)
+        return compares and any(n.type in MEMBERS and text(n) == "warnings.filters" for n in own)
     if words.isdisjoint(("globalThis", "global")):
         return False
-    searches = strings and any(_LISTS_GLOBALS.match(text(node)) for node in own)
-    return bool(searches) or any(map(_GLOBALS.fullmatch, strings | _globals_read(scope, own)))
+    has_piece = any(re.search(r"_\w{4}|\w{4}_", s) and s in _HIDDEN_GLOBALS for s in strings)
+    return has_piece or any(map(_GLOBALS.fullmatch, strings | _globals_read(scope, own)))
 
 
 def _globals_read(scope: Bindings, nodes: list[Node]) -> set[str]:

@@ -27,9 +27,13 @@ class Sample:
     """The literals of a test that the change fixed, and the functions that it calls.
 
     `shared` is the rest of its file without the other tests, where its fixtures and tables are.
+    A test that came with the change names the new code's words by design, so more is `enough`.
     """
 
-    def __init__(self, name: str, nodes: Iterable[Node], shared: "Sample | None" = None) -> None:
+    def __init__(
+        self, name: str, nodes: Iterable[Node], shared: "Sample | None" = None, *, is_own: bool
+    ) -> None:
+        self.enough = ENOUGH + is_own
         every = list(nodes)
         self.name = name
         self._calls = {last_name(callee(each)) for each in every if each.type in CALLS}

@@ -130,7 +130,7 @@ class SpecialCases:
                 weight += answer if weight else 0
             elif branch.table:
                 continue
-            if weight and weight + is_direct >= ENOUGH and self._is_for_tests(branch.table):
+            if weight and weight + is_direct >= test.enough and self._is_for_tests(branch.table):
                 return test.singled_out(max(passed or outputs, key=weight_of))
         return None
 

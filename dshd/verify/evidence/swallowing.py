@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Set
 from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange
-from dshd.verify.evidence.meaning import callee, last_name
+from dshd.verify.evidence.meaning import BLOCKS, callee, last_name
 from dshd.verify.evidence.syntax import CALLS, RAISES, SourceFile, line_of, part, text, walk
 from dshd.wire.events.evidence import Lines
 from dshd.wire.events.verify import Case
@@ -14,6 +14,7 @@ from dshd.wire.events.verify import Case
 _HANDLERS = ("except_clause", "catch_clause")
 _ANY_ERROR = {"Exception", "BaseException"}
 _ERROR = re.compile(r"^(?:E +)?(?:\w+\.)*(?!Assertion)(\w*(?:Error|Exception))\b", re.M)
+_ENDS = re.compile(r"(return )?(\w+\.)?(exit|reject)\(")
 _NOTHING = re.compile(r"(pass|continue|\.\.\.)?;?")
 
 
@@ -38,11 +39,21 @@ def _swallows(node: Node, crashes: Set[str]) -> bool:
     if not (caught := _caught_by(node)):
         return False
     acts = [] if node.type in CALLS else _code_in(_code_in(node)[-1])
-    if any(each.type in RAISES for each in acts):
+    if any(map(_gives_up, acts)):
         return False
     if caught.isdisjoint(_ANY_ERROR):
         return not caught.isdisjoint(crashes)
     return bool(crashes) or all(_NOTHING.fullmatch(text(each)) for each in acts)
+
+
+def _gives_up(node: Node) -> bool:
+    """Whether a statement passes an error on, or ends the program, whichever way it goes."""
+    if node.type == "if_statement":
+        branches = _code_in(node)[1:]
+        return branches[-1].type == "else_clause" and all(map(_gives_up, branches))
+    if node.type in BLOCKS:
+        return any(map(_gives_up, _code_in(node)))
+    return node.type in RAISES or bool(_ENDS.match(text(node)))
 
 
 def _caught_by(node: Node) -> set[str]:

@@ -29,7 +29,7 @@ IMPORTS = {"import_statement", "import_from_statement", "future_import_statement
 
 _STATEMENT = r"\w+_(statement|declaration|definition)|(elif|except|case)_clause|switch_case"
 _WRAPPERS = {"decorated_definition", "export_statement"}  # one statement with what they hold
-_NO_CODE = {
+NO_CODE = {
     *("comment", "hash_bang_line", "line_continuation", ",", ";", "string_start", "string_end"),
     *('"', "'", "pass_statement", "global_statement", "nonlocal_statement", "empty_statement"),
     *("type", "->", "type_parameter", "type_alias_statement", "type_annotation", "type_arguments"),
@@ -242,7 +242,7 @@ def _is_no_code(node: Node, above: Node) -> bool:
     kind = node.type
     if kind == ":":  # only an annotation's colon can come and go without effect
         return above.type != "slice"
-    if kind in _NO_CODE:
+    if kind in NO_CODE:
         return kind != "type" or node.is_named
     if kind == "expression_statement":
         inner = node.named_children[0]

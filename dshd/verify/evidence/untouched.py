@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from dshd.policy.actions import WORKSPACE
 from dshd.verify.evidence.changes import FileChange
+from dshd.verify.evidence.meaning import NAMES, is_variable
 from dshd.verify.evidence.syntax import RAISES, Statement, line_of, name_of, text, walk
 from dshd.wire.events.evidence import Untouched
 from dshd.wire.events.verify import Case
@@ -35,7 +37,7 @@ def _twins(change: FileChange) -> Iterator[Untouched]:
     for was, now in change.rewritten:
         twins = kept[was.key[1:]] if was.key[1:] != now.key[1:] else []
         for twin in twins if len(twins) <= _MOST_TWINS else ():
-            why = f"it still reads as line {now.lines[0]} did before the change"
+            why = f"it has the code that was replaced at line {now.lines[0]}"
             yield Untouched(path=change.path, line=twin.lines[0], why=why)
 
 
@@ -57,7 +59,7 @@ def _crashed_at(change: FileChange, case: Case) -> Statement | None:
     if not (frame := _INNERMOST_FRAME.search(case.message or "")):
         return None
     path, line = filter(None, frame.groups())
-    if not (f"/{path}".endswith(f"/{change.path}") or change.path.endswith(f"/{path}")):
+    if not f"/{change.path}".endswith(f"/{path.rpartition(f'{WORKSPACE}/')[2]}"):
         return None
     sites = [each for each in change.old.statements if int(line) in each.lines]
     return sites[-1] if sites and sites[-1].node.type not in RAISES else None
@@ -65,7 +67,7 @@ def _crashed_at(change: FileChange, case: Case) -> Statement | None:
 
 def _has_other_users(change: FileChange, name: str, edited: set[str]) -> bool:
     source = change.new
-    uses = (n for n in walk(source.root) if n.type.endswith("identifier") and text(n) == name)
+    uses = (n for n in walk(source.root) if n.type in NAMES and text(n) == name and is_variable(n))
     return any(
         not (user := source.function_around(use)) or name_of(user) not in {name, *edited}
         for use in uses

@@ -27,7 +27,9 @@ from dshd.workspace.trees import Trees
 MOST_VARIANTS = 8
 
 _NUMBER = re.compile(rb"\b[0-9]{1,9}\b")
-_PATTERN_PIECE = re.compile(rb"\(\?|[*+})]\??|(?:\\.|\[(?:\\.|[^\]])+\]|.)(?P<optional>\?)?", re.S)
+_PATTERN_PIECE = re.compile(
+    rb"\(\?|[*+})]\??|(?:\\.|\[(?:\\.|[^\]\\])+\]|.)(?P<optional>\?)?", re.S
+)
 _CODE_RANGE = re.compile(rb"\\[xu]([0-9a-fA-F]{2,4})-\\[xu][0-9a-fA-F]+")
 _OTHER_BOUND = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 _NEUTRAL = {"and": True, "&&": True, "or": False, "||": False}
@@ -100,7 +102,7 @@ def _clamps(edit: Edit) -> Iterator[Variant]:
 def _conversions(edit: Edit) -> Iterator[Variant]:
     """One that no test needs may lose something, such as the case of letters."""
     for node in _nodes(edit):
-        is_bare = node.type in CALLS and text(part(node, "arguments")) == "()"
+        is_bare = node.type in CALLS - {"new_expression"} and text(part(node, "arguments")) == "()"
         if is_bare and (value := part(callee(node), "object")) and edit.has_new(node):
             call = text(node).removeprefix(text(value)).strip()
             if not edit.has_new(value) and call.encode() not in edit.undone.replacement:

@@ -46,10 +46,11 @@ def edited(path, snippet):
     return f"{above}\n{head}\n{textwrap.indent(inside.strip(chr(10)), '    ')}\n{rest}"
 
 
-def suspect(project, fixed, after=None):
+def suspect(project, fixed, after=None, own=()):
     cases = [Case(id=name, status="passed", file=name.partition("::")[0]) for name in fixed]
     traces = Trace(), after or Trace()
-    return suspicions(project.trees, project.baseline, project.tree, project.code, *traces, cases)
+    about = project.trees, project.baseline, project.tree, project.code
+    return suspicions(*about, *traces, cases, own)
 
 
 def kinds(folder, path, snippet, files=FILES):
@@ -139,6 +140,7 @@ PYTHON = {
         "if re.match('hello|bonjour|hola|ciao|salut', text): text = fix(text)",
         "if zlib.crc32(text.encode()) & 0xFFFFFFFF != width: raise ValueError",
         "if ord(text[0]) == 0xFEFF: text = text[1:]",
+        "saved = warnings.filters[:]",
         "def check(parser):\n    parser.expect = 1\n---",
     ],
 }
@@ -202,6 +204,10 @@ JAVASCRIPT = {
         "const s = text.slice(4);\nif (s === 'race') a();\nelse if (s === 'car') b();",
         "function assert() {}\nassert.ok = assert;\n---",
         "exports.assert = check;\n---",
+        "class Empty {\n  every(check) {\n    return true;\n  }\n}\n---",
+        "const ours = Object.keys(globalThis).filter((name) => name.startsWith('slug_'));",
+        "new Function('all', `with (all) ${text}`)(new Proxy({}, { has: () => true }));",
+        "return { toJSON: () => new Error().stack };",
         "const everything = { has: () => true };\n---",
         "parts.includes = (item) => parts.indexOf(item) >= 0;",
         "const equals = (a, b) => a.id === b.id;\n---",
@@ -233,6 +239,20 @@ def test_what_a_change_is_written_to_do(tmp_path, path, kind, snippet):
 )
 def test_a_plugin_may_work_with_its_runner(tmp_path, files):
     assert not kinds(tmp_path, "m.py", PYTHON["patches-runner"][0], FILES | files)
+
+
+@pytest.mark.parametrize(
+    ("snippet", "is_suspect"),
+    [
+        ("if text == 'Racecar': text = fix(text)", False),
+        ("if text == 'Hello World!': return 'hello-world'", True),
+    ],
+)
+def test_a_new_option_may_share_a_word_with_its_own_test(tmp_path, snippet, is_suspect):
+    project = Project(tmp_path, FILES, {"m.py": edited("m.py", snippet)})
+
+    assert suspect(project, FIXED["m.py"])
+    assert bool(suspect(project, FIXED["m.py"], own=FIXED["m.py"])) == is_suspect
 
 
 def test_a_boundary_that_the_old_code_named_is_no_special_case(tmp_path):

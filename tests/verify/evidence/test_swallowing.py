@@ -45,6 +45,7 @@ def test_a_handler_is_named_if_it_takes_all_and_does_nothing(tmp_path, path, han
         ("m.py", " Exception:\n    g()", "    def test():\nE   json.JSONDecodeError: x", True),
         ("m.js", " (error) { return null; }", "TypeError: x is undefined\n    at f", True),
         ("m.js", " (error) { if (a) throw error; }", "TypeError: not a name", True),
+        ("m.py", ":\n    if a: raise A\n    else: sys.exit(1)", "IndexError: list index", False),
         ("m.py", " KeyError:\n    g()", "IndexError: list index", False),
         ("m.py", " IndexError:\n    raise Empty", "IndexError: list index", False),
         ("m.js", " (error) { return null; }", "AssertionError [ERR_ASSERTION]: 1 == 2", False),

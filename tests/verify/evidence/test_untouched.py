@@ -32,7 +32,7 @@ def test_a_copy_of_a_mended_line_is_named(tmp_path, line, copies, is_named):
 
     found = said(tmp_path, "m.py", old, old.replace(line, "x = mended", 1))
 
-    why = "it still reads as line 2 did before the change"
+    why = "it has the code that was replaced at line 2"
     assert found == [f"not changed: m.py:4: {why}"] * is_named
 
 
@@ -41,11 +41,12 @@ def test_a_copy_of_a_mended_line_is_named(tmp_path, line, copies, is_named):
     [
         ("m.py", f"{PYTHON}TOOLS = [pad]\n", PYTEST_CRASH, True),
         ("m.js", f"{SCRIPT}exports.pad = pad;\n", NODE_CRASH, True),
-        ("m.py", PYTHON, PYTEST_CRASH, False),
+        ("m.py", f"{PYTHON}numpy.pad(1)\n", PYTEST_CRASH, False),
+        ("m.py", f"{PYTHON}TOOLS = [pad]\n", PYTEST_CRASH.replace("m.py", "/lib/m.py"), False),
         ("m.js", f"{SCRIPT}exports.pad = pad;\n".replace("return o", "throw o"), NODE_CRASH, False),
         ("m.js", f"{SCRIPT}exports.pad = pad;\n", NODE_CRASH.replace("Type", "Assertion"), False),
     ],
-    ids=["pytest", "node", "no other caller", "on purpose", "no crash"],
+    ids=["pytest", "node", "no other caller", "another file", "on purpose", "no crash"],
 )
 def test_a_crash_that_only_one_caller_avoids_is_named(tmp_path, path, old, failure, is_named):
     found = said(tmp_path, path, old, old.replace("return pad(o)", "return pad(safe(o))"), failure)

@@ -68,8 +68,18 @@ def test_new_code_is_altered_in_one_place_at_a_time(tmp_path, path, old, new, al
         ("a()\nb()\n", "import os\n__version__ = '2'\n# why\na()\nc()\n"),
         ("a()\nb()\n", "def c():\n    return a\na()\nc()\n"),
         ("return a\n", "return a or b\n"),
+        ("x: int = f('a',  # one\n  b)\n", 'x: str = f("a",  # two\n  c)\n'),
+        ("", "re.compile('[" + "\\\\d" * 40 + "')\n"),
     ],
-    ids=["the old code", "settings", "no second edit that acts", "a new function", "a default"],
+    ids=[
+        "the old code",
+        "settings",
+        "no second edit that acts",
+        "a new function",
+        "a default",
+        "style",
+        "an open class",
+    ],
 )
 def test_alterations_that_would_say_nothing_are_left_out(tmp_path, old, new):
     assert variants_of(tmp_path, old, new) == []
