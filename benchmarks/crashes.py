@@ -51,9 +51,11 @@ def send_until_killed(client, session, chance, acknowledged):
 
 def faults_of(client, session, acknowledged, outcomes):
     report = client.run("the last input", session)
-    events = [item for item in client.events(session) if isinstance(item, Event)]
-    if report.reason != "completed" or report.held:
+    if report.reason != "completed" or report.exit_code or (report.held and report.steps > 1):
         yield f"it is stuck: {report}"
+    elif report.held:  # by an interrupted turn, and a turn that changes nothing lands nothing
+        client.apply(session)
+    events = [item for item in client.events(session) if isinstance(item, Event)]
     yield from client.audit(session).violations
 
     told = Counter(event.data.text for event in events if event.type == "user/message")
