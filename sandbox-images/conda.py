@@ -28,7 +28,8 @@ async def what_there_is(gateway, channel, spec):
     return f"conda-forge has no {spec}. It has {', '.join(list(lines)[-30:])}."
 
 
-async def main(folder, *specs):
+async def install(folder, *specs):
+    """Gives a sentence on why it failed, or None."""
     mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
     channel = rattler.Channel(f"{mirror.rstrip('/')}/conda-forge" if mirror else "conda-forge")
     gateway, machine = rattler.Gateway(), rattler.VirtualPackage.detect()
@@ -37,14 +38,19 @@ async def main(folder, *specs):
         records = await rattler.solve([channel], specs, gateway, virtual_packages=machine)
     except SolverError as error:
         missing = [await what_there_is(gateway, channel, spec) for spec in specs]
-        sys.exit("\n".join(filter(None, missing)) or f"{error}\nThese tools do not go together.")
+        return "\n".join(filter(None, missing)) or f"{error}\nThese tools do not go together."
     names = {spec.split()[0] for spec in specs}
     asked = (f"{r.name.source} {r.version}" for r in records if r.name.source in names)
     print("Installing", ", ".join(sorted(asked)))
     await rattler.install(records, folder, show_progress=False)
+    return None
 
 
 try:
-    asyncio.run(main(*sys.argv[1:]))
+    failure = asyncio.run(install(*sys.argv[1:]))
 except Exception as error:
-    sys.exit(f"conda-forge could not be used: {error}")
+    failure = f"conda-forge could not be used: {error}"
+if failure:
+    print(failure, file=sys.stderr, flush=True)
+# Rattler's threads may still call into Python, which crashes if it is shutting down.
+os._exit(1 if failure else 0)

@@ -14,6 +14,12 @@ pytest_plugins = [
 ]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("large"):  # its downloads may be slow
+            item.add_marker(pytest.mark.timeout(1200))
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio", {"use_uvloop": True}

@@ -10,7 +10,7 @@ from dshd.llm.scripted import Reply
 from tests.support.harness import bash
 from tests.support.mirrors import maven_mirror, serving_files
 
-pytestmark = [pytest.mark.large, pytest.mark.timeout(1200)]
+pytestmark = pytest.mark.large
 
 DJANGO = {
     "requirements.txt": "django<6\n",

@@ -105,7 +105,6 @@ def test_pip_git_and_curl_in_setup_the_session_and_test_runs(own_dshd, model, ho
 
 
 @pytest.mark.large
-@pytest.mark.timeout(600)
 def test_npm_needs_only_the_scope_that_the_user_has_set(own_dshd, model, hosts, tmp_path):
     dshd, (private, other) = own_dshd, hosts
     dshd.write({".dshd/config.toml": 'tools = { node = "24" }\nsetup = "true"'})

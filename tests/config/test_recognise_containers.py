@@ -58,7 +58,6 @@ def test_the_services_of_the_job_that_runs_the_tests_come_before_composes(tmp_pa
 
 
 @pytest.mark.large
-@pytest.mark.timeout(1200)
 def test_the_services_start_with_their_users_and_databases(dshd):
     dshd.write({"compose.yaml": COMPOSE})
     dshd("init", "--no-indexes")

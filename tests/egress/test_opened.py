@@ -189,7 +189,6 @@ async def test_an_upstream_proxy_sees_only_tls_and_setup_env_yields(harness, pri
 
 
 @pytest.mark.large
-@pytest.mark.timeout(600)
 async def test_other_tls_libraries_accept_the_constrained_ca(harness, private, monkeypatch):
     monkeypatch.setattr("dshd.testing.harness._PATIENCE_SECONDS", 600)
     configure(harness, private.host)

@@ -18,7 +18,7 @@ MANIFEST = Path(__file__).parents[2] / "dshd/sandbox/kubernetes/namespace.yaml"
 STATE = Path("/var/lib/dshd-dev-cluster")
 REGISTRY = "localhost:15000"
 # The first test waits for the cluster, and for the base image to be pushed.
-ON_CLUSTER = [pytest.mark.large, pytest.mark.timeout(400)]
+ON_CLUSTER = [pytest.mark.large]
 
 
 class Cluster:

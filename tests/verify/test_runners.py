@@ -11,7 +11,7 @@ import pytest
 from tests.support.engine import bash, sandboxes
 from tests.verify.runs import run_in, statuses, syntax_errors
 
-pytestmark = [pytest.mark.large, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.large
 
 NPM = ["ava@6", "tape@5", "tap@18", "jest@29", "mocha@10", "vitest@2", "typescript@5"]
 NPM += ["old-mocha@npm:mocha@6"]  # which refuses a second reporter

@@ -17,7 +17,7 @@ from dshd.tools.text import changed_lines
 from dshd.wire.messages import Usage
 from tests.support.cli import docker, wait_for
 
-pytestmark = [pytest.mark.large, pytest.mark.timeout(900)]
+pytestmark = pytest.mark.large
 
 DEMO = Path(__file__).parents[3] / "examples/shipping"
 FILE = "/workspace/shipping.py"
