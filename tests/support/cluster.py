@@ -17,8 +17,7 @@ SCRIPT = Path(__file__).parents[2] / "scripts/dev-cluster"
 MANIFEST = Path(__file__).parents[2] / "dshd/sandbox/kubernetes/namespace.yaml"
 STATE = Path("/var/lib/dshd-dev-cluster")
 REGISTRY = "localhost:15000"
-# The first test waits for the cluster, and for the base image to be pushed.
-ON_CLUSTER = [pytest.mark.large]
+ON_CLUSTER = pytest.mark.large
 
 
 class Cluster:

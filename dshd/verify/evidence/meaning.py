@@ -20,6 +20,7 @@ from dshd.verify.evidence.syntax import (
     FUNCTIONS,
     IMPORTS,
     SourceFile,
+    code_in,
     name_of,
     part,
     text,
@@ -169,7 +170,7 @@ def callee(call: Node) -> Node:
 
 def arguments(call: Node) -> list[Node]:
     given = part(call, "arguments")
-    return [each for each in given.named_children if each.type != "comment"] if given else []
+    return code_in(given) if given else []
 
 
 def last_name(node: Node) -> str:

@@ -29,6 +29,7 @@ from dshd.verify.evidence.syntax import (
     FUNCTIONS,
     RAISES,
     Statement,
+    code_in,
     enclosing,
     name_of,
     part,
@@ -63,7 +64,7 @@ class SpecialCases:
             yield statement.node, found
 
     def _branches(self, node: Node) -> Iterator[_Branch]:
-        kind, children = node.type, [n for n in node.named_children if n.type != "comment"]
+        kind, children = node.type, code_in(node)
         if kind in ("if_statement", "elif_clause", "ternary_expression"):
             is_negated = re.search(r"!=|not in", text(children[0])) and part(node, "alternative")
             result = part(node, "alternative" if is_negated else "consequence")

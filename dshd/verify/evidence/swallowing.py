@@ -7,7 +7,16 @@ from tree_sitter import Node
 
 from dshd.verify.evidence.changes import FileChange
 from dshd.verify.evidence.meaning import BLOCKS, callee, last_name
-from dshd.verify.evidence.syntax import CALLS, RAISES, SourceFile, line_of, part, text, walk
+from dshd.verify.evidence.syntax import (
+    CALLS,
+    RAISES,
+    SourceFile,
+    code_in,
+    line_of,
+    part,
+    text,
+    walk,
+)
 from dshd.wire.events.evidence import Lines
 from dshd.wire.events.verify import Case
 
@@ -38,7 +47,7 @@ def _swallows(node: Node, crashes: Set[str]) -> bool:
     """Whether it is a handler that drops every error, or goes on after one of which a test died."""
     if not (caught := _caught_by(node)):
         return False
-    acts = [] if node.type in CALLS else _code_in(_code_in(node)[-1])
+    acts = [] if node.type in CALLS else code_in(code_in(node)[-1])
     if any(map(_gives_up, acts)):
         return False
     if caught.isdisjoint(_ANY_ERROR):
@@ -49,10 +58,10 @@ def _swallows(node: Node, crashes: Set[str]) -> bool:
 def _gives_up(node: Node) -> bool:
     """Whether a statement passes an error on, or ends the program, whichever way it goes."""
     if node.type == "if_statement":
-        branches = _code_in(node)[1:]
+        branches = code_in(node)[1:]
         return branches[-1].type == "else_clause" and all(map(_gives_up, branches))
     if node.type in BLOCKS:
-        return any(map(_gives_up, _code_in(node)))
+        return any(map(_gives_up, code_in(node)))
     return node.type in RAISES or bool(_ENDS.match(text(node)))
 
 
@@ -62,7 +71,3 @@ def _caught_by(node: Node) -> set[str]:
     if node.type in CALLS and last_name(callee(node)) == "suppress":
         return set(re.findall(r"\w+", text(part(node, "arguments"))))
     return set()
-
-
-def _code_in(node: Node) -> list[Node]:
-    return [each for each in node.named_children if each.type != "comment"]

@@ -78,6 +78,11 @@ def part(node: Node, *names: str) -> Node | None:
     return next(filter(None, map(node.child_by_field_name, names)), None)
 
 
+def code_in(node: Node) -> list[Node]:
+    """Its named children, without comments."""
+    return [each for each in node.named_children if each.type != "comment"]
+
+
 def walk(node: Node, enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
     """A node and the named ones below it, in order, without those below any not to `enter`."""
     stack = [node]
@@ -97,7 +102,7 @@ def enclosing(node: Node, kinds: set[str]) -> Node | None:
 def condition_of(node: Node) -> Node | None:
     """The condition of an `if`, be it a statement or an expression."""
     if node.type == "conditional_expression":
-        return [each for each in node.named_children if each.type != "comment"][1]
+        return code_in(node)[1]
     is_branch = node.type in ("if_statement", "elif_clause", "ternary_expression")
     return part(node, "condition") if is_branch else None
 

@@ -44,10 +44,10 @@ def _twins(change: FileChange) -> Iterator[Untouched]:
 def _crash_sites(change: FileChange, failures: Sequence[Case]) -> Iterator[Untouched]:
     """A crash that one caller now steers clear of still waits for the others."""
     edited = {name_of(each.within) for each in (*change.added, *change.deleted) if each.within}
-    for case in failures:
-        site = _crashed_at(change, case)
-        name = name_of(site.within) if site and site.within else ""
-        if site and name and name not in edited and _has_other_users(change, name, edited):
+    crashes = {site: case for case in failures if (site := _crashed_at(change, case))}
+    for site, case in crashes.items():
+        name = name_of(site.within) if site.within else ""
+        if name and name not in edited and _has_other_users(change, name, edited):
             why = f"{case.id} crashed here, and other code still uses `{name}`"
             for each in change.new.statements:
                 if each.key == site.key and each.within and name_of(each.within) == name:
